@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cds_service.datasets import History, collect
 from fhir_mappings.files import Archive
+from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.vocabulary import Vocabulary
-from models.cohorts import with_packs
+from models.chart.measures import INDEX
+from models.chart.readings import readings_at
+from models.chart.snapshot import Snapshot
 from models.estimators.kernel_density import KernelDensityRisk
 from models.estimators.neighbours import NeighbourRisk
 from models.estimators.sub_models import WorstSubModel
 from models.features.insulin import insulin_sensitivity
-from models.measures import INDEX
-from models.readings import readings_at
-from models.snapshot import Snapshot
+from models.policy.cohorts import with_packs
 from models.training import feeds, fit, mbarara, metrics, studies
 from models.training.burden import AlertReplay
 from models.training.recipes import RECIPES
@@ -25,7 +25,7 @@ from models.training.replay import replay
 
 
 def read(folder):
-    return collect(History().stream([folder]))
+    return collect(DataSet().stream([folder]))
 
 
 def adults(data):

@@ -10,8 +10,8 @@ from cds_service.settings import Settings
 from cds_service.site_models import site_cohorts
 from cds_service.store import Store
 from fhir_mappings.vocabulary import Vocabulary
-from models.cohorts import Cohort
 from models.pack import load_packs
+from models.policy.cohorts import Cohort
 
 
 def real_time() -> datetime:

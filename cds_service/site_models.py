@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from cds_service.settings import Settings
-from models.cohorts import Cohort, with_packs
 from models.criteria.kaiser import Kaiser
 from models.pack import Pack
+from models.policy.cohorts import Cohort, with_packs
 
 
 def site_cohorts(settings: Settings, packs: Sequence[Pack]) -> tuple[Cohort, ...]:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from models.alerts import Answer
 from models.assessment import Assessment, ModelResult, Value
-from models.chart import INTENSIVE_CARE
-from models.cohorts import Cohort, Model
+from models.chart.chart import INTENSIVE_CARE
+from models.chart.measures import MEASURES
 from models.features.heart_rate_characteristics import Characteristics
-from models.measures import MEASURES
+from models.policy.cohorts import Cohort, Model
+from models.policy.episodes import Answer
 
 OVERRIDES: dict[Answer, str] = {
     "already-treated": "Already treated",
@@ -76,6 +76,7 @@ class Wording:
         for lead, text in (
             ("Also", ", ".join(others)),
             ("Missing, and could matter", ", ".join(map(_in_sentence, assessment.missing))),
+            ("Not available from the EHR", ", ".join(assessment.not_offered)),
             ("Not read", f"{unread} charted value{'s' * (unread > 1)}" if unread else ""),
         ):
             lines += [(lead, f"{text}.")] if text else []
@@ -84,9 +85,7 @@ class Wording:
     def cautions(self) -> list[str]:
         assessment = self.assessment
         cautions = ["A low risk does not rule sepsis out."] if assessment.tier == "low" else []
-        if assessment.partial:
-            cautions.append("Only part of the record was available.")
-        if assessment.cohort == "adult" and assessment.unit and assessment.unit not in INTENSIVE_CARE:
+        if assessment.cohort == "adult" and assessment.ward_kind and assessment.ward_kind not in INTENSIVE_CARE:
             cautions.append("The model was developed in intensive care, and this patient is outside that setting.")
         if any(model.pack and model.pack.manifest.simulated for model in self.models.values()):
             cautions.append("A model here was fitted on simulated data.")

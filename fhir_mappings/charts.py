@@ -14,9 +14,9 @@ from fhir_mappings.observations import read_observations
 from fhir_mappings.references import patient_key
 from fhir_mappings.times import UnreadableError, last_day, seconds
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart import Chart, Patient, Stay
-from models.measures import DAY
-from models.readings import STILL_RUNNING
+from models.chart.chart import Chart, Patient, Stay
+from models.chart.measures import DAY
+from models.chart.readings import STILL_RUNNING
 
 BIRTH_TIME = "http://hl7.org/fhir/StructureDefinition/patient-birthTime"
 SIMULATED = ("urn:sepsis-cds:tag", "simulated")
@@ -30,9 +30,13 @@ def to_chart(
     *,
     bases: Collection[str] = (),
     gaps: Sequence[str] = (),
-    partial: bool = False,
+    not_offered: Sequence[str] = (),
+    former_ids: Collection[str] = (),
 ) -> Chart:
-    """`bases` are the addresses of the patient's server. With none known, a subject matches by its id alone."""
+    """`bases` are the addresses of the patient's server. With none known, a subject matches by its id alone.
+
+    `former_ids` are of records that were merged into this one, besides those that its Patient says it replaces.
+    """
     found = _newest_versions(list(resources))
     found += [inner for r in found if type(r) is fhir.Observation and r.contained for inner in _members(r)]
     draft = Draft(found, vocabulary)
@@ -42,7 +46,13 @@ def to_chart(
     if patient and (survivor := merged_into(patient)):
         gaps = [*gaps, f"this record was merged into Patient/{survivor}"]
     former = [key for version in own for link in version.link if link.type == "replaces" and (key := _linked(link))]
-    names = {patient_id, f"urn:uuid:{patient_id}", *former, *(version.full_url for version in own if version.full_url)}
+    names = {
+        patient_id,
+        f"urn:uuid:{patient_id}",
+        *former,
+        *former_ids,
+        *(version.full_url for version in own if version.full_url),
+    }
 
     draft.born = who.born
     stays, others = _read(draft, range(len(found)), names, bases)
@@ -54,9 +64,12 @@ def to_chart(
         bring_over(hers, draft, who.born, who.born + DAY * (not timed))
     for source in others:
         draft.skip(
-            source, "belongs to another patient" if cast(fhir.Event, found[source]).subject.reference else "no subject"
+            source,
+            "belongs to another patient" if cast(fhir.Clinical, found[source]).subject.reference else "no subject",
         )
-    return Chart(who, draft.readings(), stays, draft.name, list(draft.notes), draft.skipped, gaps, partial).checked()
+    return Chart(
+        who, draft.readings(), stays, draft.name, list(draft.notes), draft.skipped, gaps, not_offered
+    ).checked()
 
 
 def _read(
@@ -76,9 +89,9 @@ def _read(
             observations.append((source, resource))
         elif isinstance(resource, fhir.Unreadable):
             draft.skip(source, f"not valid FHIR: {resource.problem}")
-        elif isinstance(resource, fhir.Event) and is_own(resource.subject.reference):
+        elif isinstance(resource, fhir.Clinical) and is_own(resource.subject.reference):
             events.append((source, resource))
-        elif isinstance(resource, fhir.Event):
+        elif isinstance(resource, fhir.Clinical):
             others.append(source)
     read_observations(draft, observations)
     for source, event in events:
@@ -98,7 +111,7 @@ def _linked(link: fhir.PatientLink) -> str | None:
     return key.id if key else None
 
 
-def _read_event(draft: Draft, source: int, event: fhir.Event, stays: list[Stay]) -> None:
+def _read_event(draft: Draft, source: int, event: fhir.Clinical, stays: list[Stay]) -> None:
     if isinstance(event, fhir.Encounter):
         stays += stays_of(draft, event)
     elif isinstance(event, fhir.MedicationAdministration):

@@ -3,8 +3,9 @@
 from fhir_mappings.draft import Draft
 from fhir_mappings.resources import Concept, Observation
 from fhir_mappings.times import UnreadableError
-from models import measures, organisms
-from models.measures import HOUR, Measure
+from models import organisms
+from models.chart import measures
+from models.chart.measures import HOUR, Measure
 
 MEASURES = frozenset({"blood_culture", *(name for name in measures.MEASURES if name.endswith("_culture_growth"))})
 USUAL_HOURS_TO_GROW = 48

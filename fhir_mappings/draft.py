@@ -9,9 +9,9 @@ from fhir_mappings.references import relative
 from fhir_mappings.resources import Period, Reference, Resource
 from fhir_mappings.times import UnreadableError, seconds
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart import Skipped
-from models.measures import DAY, INDEX, MEASURES
-from models.readings import READING, STILL_RUNNING, Readings
+from models.chart.measures import DAY, INDEX, MEASURES
+from models.chart.readings import READING, STILL_RUNNING, Readings
+from models.chart.skips import Skipped
 
 MOST_NOTES = 1000
 

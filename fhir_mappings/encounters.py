@@ -1,14 +1,14 @@
-"""Encounters to stays: since when the patient has been in hospital, and in what kind of unit."""
+"""Encounters to stays: since when the patient has been in hospital, and in what kind of ward."""
 
 from dataclasses import replace
 
 from fhir_mappings.draft import Draft
 from fhir_mappings.references import relative
 from fhir_mappings.resources import Encounter
-from models.chart import Stay, Unit
+from models.chart.chart import Stay, WardKind
 
 _UNDER_WAY = frozenset({"arrived", "triaged", "in-progress", "onleave"})
-_BY_CLASS: dict[str, Unit] = {"EMER": "emergency", "AMB": "outpatient", "HH": "outpatient", "VR": "outpatient"}
+_BY_CLASS: dict[str, WardKind] = {"EMER": "emergency", "AMB": "outpatient", "HH": "outpatient", "VR": "outpatient"}
 
 
 def stays_of(draft: Draft, encounter: Encounter) -> list[Stay]:
@@ -29,17 +29,17 @@ def stays_of(draft: Draft, encounter: Encounter) -> list[Stay]:
             visit,
             start=max(start, draft.seconds(place.period.start)) if place.period.start else start,
             end=draft.seconds(place.period.end) if place.period.end else end,
-            unit=unit,
+            ward_kind=ward_kind,
         )
         for place in encounter.location
-        if (unit := draft.vocabulary.ward(place.location))
+        if (ward_kind := draft.vocabulary.ward(place.location))
         and place.status not in ("planned", "reserved")
         and (place.status != "completed" or place.period.end)
     ]
     stays = [visit]
     for place in sorted(places, key=lambda stay: stay.start):
         last = stays[-1]
-        if last.unit == place.unit and place.start <= last.end:  # a change of bed is no new admission
+        if last.ward_kind == place.ward_kind and place.start <= last.end:  # a change of bed is no new admission
             stays[-1] = replace(last, end=max(last.end, place.end))
         else:
             stays.append(place)

@@ -16,7 +16,7 @@ from fhir_mappings.charts import to_chart
 from fhir_mappings.mothers import mother_of
 from fhir_mappings.references import PatientKey, patient_key, relative
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart import Chart
+from models.chart.chart import Chart
 from models.errors import InputError
 
 MOST_DOCUMENT_BYTES = 256 * 2**20
@@ -126,7 +126,7 @@ class Archive:
             self._links[resource.name] = resource
         if type(resource) is fhir.Unreadable and not resource.subject.reference:
             self.problems.append(f"{resource.name}: not valid FHIR: {resource.problem}")
-        elif isinstance(resource, fhir.Event):
+        elif isinstance(resource, fhir.Clinical):
             self._open[resource.subject.reference].append(resource)
         elif isinstance(resource, fhir.Patient):
             self._patients.append(resource)

@@ -10,7 +10,7 @@ from fhir_mappings.resources import Concept, Medication, MedicationAdministratio
 from fhir_mappings.times import UnreadableError
 from fhir_mappings.units import conversion
 from fhir_mappings.vocabulary import DRUGS, RXNORM, Drug
-from models.measures import HOUR, MEASURES
+from models.chart.measures import HOUR, MEASURES
 
 GIVEN = frozenset({"in-progress", "on-hold", "completed", "stopped"})
 BOLUS_HOURS = 0.5

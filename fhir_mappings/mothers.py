@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fhir_mappings import resources as fhir
 from fhir_mappings.draft import Draft
 from fhir_mappings.references import patient_key, relative
-from models.measures import BY_INDEX, DAY, HOUR, INDEX, MEASURES
+from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX, MEASURES
 
 LABOUR_HOURS = 24
 """Before the birth, for the highest temperature. Antibiotics count for twice as long."""

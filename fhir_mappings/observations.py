@@ -11,7 +11,7 @@ from fhir_mappings.times import UnreadableError, instant
 from fhir_mappings.units import NO_UNIT
 from fhir_mappings.vocabulary import LOINC, OWN, SNOMED, Meaning, to_measure
 from models import organisms
-from models.measures import HOUR, INDEX
+from models.chart.measures import HOUR, INDEX
 
 KEPT = frozenset({"preliminary", "final", "amended", "corrected"})
 UNKNOWN_CODE, UNKNOWN_UNIT = "unknown code", "unknown unit"

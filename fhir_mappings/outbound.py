@@ -11,9 +11,9 @@ from fhir_mappings.charts import BIRTH_TIME, SIMULATED
 from fhir_mappings.times import instant
 from fhir_mappings.vocabulary import CODES, LOINC, OWN, WARDS
 from models.assessment import Assessment
-from models.chart import Chart, Stay
-from models.measures import BY_INDEX, Measure
-from models.readings import STILL_RUNNING
+from models.chart.chart import Chart, Stay
+from models.chart.measures import BY_INDEX, Measure
+from models.chart.readings import STILL_RUNNING
 
 Json = dict[str, Any]
 
@@ -95,7 +95,7 @@ def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
 
 def _encounter(stay: Stay, shift: int) -> Json:
     ended = {} if stay.end == STILL_RUNNING else {"end": instant(stay.end + shift)}
-    places = filter(None, (_WARD_NAMES.get(stay.unit or "ward", "Ward"), stay.bed))
+    places = filter(None, (_WARD_NAMES.get(stay.ward_kind or "ward", "Ward"), stay.bed))
     return {
         "resourceType": "Encounter",
         "meta": _TEST_DATA,

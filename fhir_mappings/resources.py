@@ -119,7 +119,7 @@ class RelatedPerson(Base):
     relationship: tuple[Concept, ...] = ()
 
 
-class Event(Base):
+class Clinical(Base):
     subject: Reference = Reference()
     status: str = ""
 
@@ -131,7 +131,7 @@ class EncounterLocation(Element, frozen=True):
     period: Period = Period()
 
 
-class Encounter(Event):
+class Encounter(Clinical):
     kind: Coding = field(default=Coding(), name="class")
     period: Period = Period()
     location: tuple[EncounterLocation, ...] = ()
@@ -152,7 +152,7 @@ class Component(Element, frozen=True):
     data_absent_reason: Element | None = None
 
 
-class Observation(Event):
+class Observation(Clinical):
     code: Concept = Concept()
     category: tuple[Concept, ...] = ()
     effective_date_time: str | None = None
@@ -195,7 +195,7 @@ class Dosage(Element, frozen=True):
     rate_ratio: Ratio | None = None
 
 
-class MedicationAdministration(Event):
+class MedicationAdministration(Clinical):
     medication_codeable_concept: Concept | None = None
     medication_reference: Reference = Reference()
     effective_date_time: str | None = None
@@ -204,13 +204,13 @@ class MedicationAdministration(Event):
     contained: tuple[dict[str, Any], ...] = ()
 
 
-class Procedure(Event):
+class Procedure(Clinical):
     code: Concept = Concept()
     performed_date_time: str | None = None
     performed_period: Period | None = None
 
 
-class Condition(Event):
+class Condition(Clinical):
     code: Concept = Concept()
     clinical_status: Concept = Concept()
     verification_status: Concept = Concept()
@@ -247,7 +247,7 @@ class OperationOutcome(Base):
     issue: tuple[Issue, ...] = ()
 
 
-class Unreadable(Event):
+class Unreadable(Clinical):
     """Not FHIR: what is kept of a resource that broke the rules, so that it can be reported."""
 
     kind: str = ""
@@ -294,7 +294,7 @@ class _AnyEntry(Element, frozen=True):
     resource: Raw = Raw(b"null")
 
 
-class Page(NamedTuple):
+class Document(NamedTuple):
     """The resources of one JSON document, out of their Bundles."""
 
     resources: list[Resource]
@@ -310,7 +310,7 @@ _READ = {kind.__name__ for kind in Resource.__args__}
 _sound = msgspec.json.Decoder(Resource | _SoundBundle).decode
 
 
-def decode(document: bytes | Raw, depth: int = 0) -> Page:
+def decode(document: bytes | Raw, depth: int = 0) -> Document:
     """A resource or a Bundle of them. Types that we do not read are passed over."""
     try:
         try:
@@ -322,16 +322,16 @@ def decode(document: bytes | Raw, depth: int = 0) -> Page:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise NotFhirError(str(error) if isinstance(error, msgspec.DecodeError) else "text is not UTF-8") from None
     if not isinstance(found, _SoundBundle):
-        return Page([found])
+        return Document([found])
     resources = []
     for entry in found.entry:
         if (resource := entry.resource) is not None:
             resource.full_url = entry.full_url
             resources.append(resource)
-    return Page(resources, found.total, found.link, is_bundle=True)
+    return Document(resources, found.total, found.link, is_bundle=True)
 
 
-def _salvage(document: bytes | Raw, problem: str, depth: int) -> Page:
+def _salvage(document: bytes | Raw, problem: str, depth: int) -> Document:
     found = msgspec.json.decode(document, type=_AnyResource)
     if found.resource_type == "Bundle":
         if depth == MOST_NESTED_BUNDLES:
@@ -339,16 +339,16 @@ def _salvage(document: bytes | Raw, problem: str, depth: int) -> Page:
         entries = msgspec.json.decode(found.entry, type=list[Raw] | None) or []
         links = msgspec.json.decode(found.link, type=tuple[Link, ...] | None) or ()
         resources = [resource for entry in entries for resource in _entry(entry, depth)]
-        return Page(resources, found.total if isinstance(found.total, int) else None, links, is_bundle=True)
+        return Document(resources, found.total if isinstance(found.total, int) else None, links, is_bundle=True)
     if found.resource_type not in _READ:
-        return Page([])
+        return Document([])
     try:
         # FHIR forbids null, but serialisers write it for an absent field.
-        return Page([msgspec.convert(_without_nulls(msgspec.json.decode(document)), Resource, strict=False)])
+        return Document([msgspec.convert(_without_nulls(msgspec.json.decode(document)), Resource, strict=False)])
     except msgspec.ValidationError:
         subject = found.subject.get("reference") if isinstance(found.subject, dict) else None
         about = Reference(subject if isinstance(subject, str) else "")
-        return Page([Unreadable(id=str(found.id or ""), subject=about, kind=found.resource_type, problem=problem)])
+        return Document([Unreadable(id=str(found.id or ""), subject=about, kind=found.resource_type, problem=problem)])
 
 
 def _entry(raw: Raw, depth: int) -> Iterator[Resource]:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from models.chart import Unit
+from models.chart.chart import WardKind
 from models.errors import InputError
 
 
@@ -34,7 +34,7 @@ class SiteFile(_Strict):
     codes: dict[str, SiteCode] = {}
     units: dict[str, str] = {}
     answers: dict[str, float] = {}
-    locations: dict[str, Unit] = {}
+    locations: dict[str, WardKind] = {}
 
     @classmethod
     def read(cls, path: Path) -> "SiteFile":

@@ -16,9 +16,9 @@ from fhir_mappings.references import relative
 from fhir_mappings.resources import Concept, Reference
 from fhir_mappings.site_file import SiteCode, SiteFile
 from fhir_mappings.units import NO_UNIT, Conversion, conversion, ucum
-from models.chart import Unit
+from models.chart.chart import WardKind
+from models.chart.measures import MEASURES, Measure, shipped_rows
 from models.errors import InputError
-from models.measures import MEASURES, Measure, shipped_rows
 
 LOINC = "http://loinc.org"
 SNOMED = "http://snomed.info/sct"
@@ -29,7 +29,7 @@ IGNORE = "ignore"
 _SAME_SYSTEM = {"urn:oid:2.16.840.1.113883.6.1": LOINC, "https://loinc.org": LOINC}
 _ICD10 = "http://hl7.org/fhir/sid/icd-10"
 _ORDINAL = "http://hl7.org/fhir/StructureDefinition/ordinalValue"
-WARDS: dict[str, Unit] = {
+WARDS: dict[str, WardKind] = {
     "medical icu": "medical_icu",
     "micu": "medical_icu",
     "surgical icu": "surgical_icu",
@@ -154,7 +154,7 @@ class Vocabulary:
         found = (*map(self._answers.get, own), *map(answers.get, standard), *(ordinals if measure.unit else ()))
         return next((value for value in found if value is not None), None)
 
-    def ward(self, location: Reference) -> Unit | None:
+    def ward(self, location: Reference) -> WardKind | None:
         return self._wards.get(relative(location.reference).lower()) or self._wards.get(
             location.display.strip().lower()
         )

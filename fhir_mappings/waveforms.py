@@ -12,8 +12,8 @@ from fhir_mappings.draft import Draft
 from fhir_mappings.resources import Observation, SampledData
 from fhir_mappings.times import UnreadableError
 from fhir_mappings.units import conversion
+from models.chart.measures import INDEX
 from models.features.heart_rate_characteristics import FEWEST_BEATS, WINDOW_BEATS, Characteristics, characteristics
-from models.measures import INDEX
 
 MEASURE = "rr_sd"
 """The one under which `codes.csv` lists the code for RR intervals."""

@@ -2,21 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from math import isnan
 
 import numpy as np
 
 from models.assessment import HIGH, TIERS, UNKNOWN, Assessment, ModelResult, Value
-from models.chart import Chart, Skipped
-from models.cohorts import Cohort
-from models.concerns import concerns, treated_at
-from models.measures import BY_INDEX, MEASURES
-from models.snapshot import UNITS, Snapshot
-from models.tiers import NEEDED_FOR_LOW, Verdict, judge
+from models.chart.chart import Chart
+from models.chart.measures import BY_INDEX, MEASURES
+from models.chart.skips import Skipped
+from models.chart.snapshot import WARD_KINDS, Snapshot
+from models.chart.unread import as_of
+from models.policy.cohorts import Cohort
+from models.policy.concerns import concerns, treated_at
+from models.policy.tiers import NEEDED_FOR_LOW, Verdict, judge
 
-CLOCK_SKEW_SECONDS = 300
 MOST_FINDINGS = 4
 MOST_SKIPPED = 200
 _WHEN_NOTHING_STANDS_OUT = (("heart_rate",), ("temperature",), ("systolic_bp", "mean_bp"), ("respiratory_rate",))
@@ -27,31 +27,22 @@ def assess(charts: Sequence[Chart], at: datetime, cohorts: Sequence[Cohort], *, 
     if not charts:
         return []
     moment = int(at.timestamp())
-    charts = [_known_by(chart, moment, CLOCK_SKEW_SECONDS if live else 0) for chart in charts]
+    charts = [as_of(chart, moment, live=live) for chart in charts]
     now = Snapshot(charts, [np.array([moment])] * len(charts))
     assessments = [_unjudged(now, row) for row in range(len(now))]
     for verdict in judge(now, cohorts):
         worrying = concerns(now, verdict)
         for row in verdict.members.nonzero()[0].tolist():
             _explain(assessments[row], verdict, now, row)
+            assessments[row].critical = assessments[row].tier == "high" and any(
+                result.name in ("shock", "infant_shock") for result in assessments[row].models
+            )
             assessments[row].concerns = sorted(worrying.get(row, ()))
     return assessments
 
 
-def _known_by(chart: Chart, moment: int, skew: int) -> Chart:
-    if chart.readings["known"].max(initial=moment) <= moment:
-        return chart
-    later = chart.readings["known"] > moment + skew
-    sources = dict.fromkeys(chart.readings["source"][later].tolist())
-    skipped = [Skipped(chart.source(source), "dated or issued in the future") for source in sources]
-    readings = chart.readings.compress(~later)
-    for column in ("time", "known"):
-        readings[column] = np.minimum(readings[column], moment)
-    return replace(chart, readings=readings, skipped=[*chart.skipped, *skipped])
-
-
 def _unjudged(now: Snapshot, row: int) -> Assessment:
-    chart, unit = now.charts[row], now.unit[row]
+    chart, unit = now.charts[row], now.ward_kind[row]
     stay = max(
         (s for s in chart.stays if s.start <= now.at[row] <= s.end), key=lambda s: (s.start, s.bed), default=None
     )
@@ -73,11 +64,12 @@ def _unjudged(now: Snapshot, row: int) -> Assessment:
         latest={BY_INDEX[reading[0]].name: _value(reading, hours_old, chart) for reading, hours_old in newest},
         skipped=_rarest_first(chart.skipped)[:MOST_SKIPPED],
         gaps=list(chart.gaps),
-        partial=chart.partial,
+        not_offered=list(chart.not_offered),
         treated_at=None if isnan(treated := treated_at(now)[row]) else datetime.fromtimestamp(treated, UTC),
         ward=stay.ward if stay else "",
         bed=stay.bed if stay else "",
-        unit=None if isnan(unit) else UNITS[int(unit)],
+        visit=stay.visit if stay else "",
+        ward_kind=None if isnan(unit) else WARD_KINDS[int(unit)],
     )
 
 
@@ -170,4 +162,4 @@ def _plain(number: float) -> float:
 def _rarest_first(skipped: Sequence[Skipped]) -> list[Skipped]:
     """So that one reason, a thousand times over, does not crowd out the others."""
     count = Counter(entry.reason for entry in skipped)
-    return sorted(set(skipped), key=lambda entry: (count[entry.reason], entry))
+    return sorted(set(skipped), key=lambda entry: (count[entry.reason], entry.resource, entry.reason))

@@ -5,7 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from models.chart import Skipped, Unit
+from models.chart.chart import WardKind
+from models.chart.skips import Skipped
 
 Tier = Literal["unknown", "low", "intermediate", "high"]
 TIERS: tuple[Tier, ...] = ("unknown", "low", "intermediate", "high")
@@ -42,6 +43,8 @@ class Assessment(msgspec.Struct, omit_defaults=True, kw_only=True):
     at: datetime
     cohort: str | None = None
     tier: Tier
+    critical: bool = False
+    """High, and in shock: someone must come now."""
     probability: float | None = None
     contributing_model: str | None = None
     reason: str | None = None
@@ -58,19 +61,16 @@ class Assessment(msgspec.Struct, omit_defaults=True, kw_only=True):
     latest: dict[str, Value] = {}
     skipped: list[Skipped] = []
     gaps: list[str] = []
-    partial: bool = False
-    unit: Unit | None = None
+    not_offered: list[str] = []
+    ward_kind: WardKind | None = msgspec.field(default=None, name="unit")
     ward: str = ""
     bed: str = ""
+    visit: str = ""
 
     def rank(self) -> tuple[int, bool, float]:
         """Sorts the most urgent first. A patient who cannot be assessed comes before those who seem well."""
         urgency = ("high", "intermediate", "unknown", "low").index(self.tier)
-        return urgency, not self.in_shock, -(self.probability or 0)
-
-    @property
-    def in_shock(self) -> bool:
-        return self.tier == "high" and bool(self.model("shock") or self.model("infant_shock"))
+        return urgency, not self.critical, -(self.probability or 0)
 
     def model(self, name: str | None) -> ModelResult | None:
         return next((result for result in self.models if result.name == name), None)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from models.chart.measures import MEASURES, Values
+from models.chart.snapshot import Snapshot, once
 from models.criteria.canadian_icu import in_words
 from models.estimators.base import log_odds
 from models.estimators.committee import Ballot
 from models.estimators.tree import EntropyTree
 from models.features.feature_set import when_normal
-from models.measures import MEASURES, Values
 from models.opinion import Opinion, Reasons
 from models.pack import Pack
-from models.snapshot import Snapshot, once
 
 MOST_SUSPECTS = 8
 LEAST_LOG_ODDS = 0.02

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.measures import Values
+from models.chart.measures import Values
 
 Rows = np.typing.NDArray[np.bool_]
 

@@ -11,13 +11,13 @@ from ward import NOW, SHOCK, WELL, cohorts
 
 from cds_service.demo.simulation import Plan, simulate
 from models.assess import assess
-from models.chart import Chart, Patient, Stay
+from models.chart.chart import Chart, Patient, Stay
+from models.chart.measures import HOUR, INDEX
+from models.chart.readings import readings_at
+from models.chart.snapshot import Snapshot
 from models.features.adult import ADULT
 from models.features.windows import hourly, mean_and_sd, previous
-from models.measures import HOUR, INDEX
 from models.pack import SHIPPED, load_packs
-from models.readings import readings_at
-from models.snapshot import Snapshot
 from models.training import feeds, physionet
 from models.training.replay import replay
 
@@ -36,7 +36,9 @@ def irregular(events, known_by=np.inf):
         [INDEX[MEASURES[int(i)]] for i in which], START + 900 * taken, USUAL[which.astype(int)] * size
     )
     readings["known"] += (900 * delay).astype(int)
-    return Chart(Patient("p", 0), readings[readings["known"] <= known_by], [Stay(START, START, unit="icu")]).checked()
+    return Chart(
+        Patient("p", 0), readings[readings["known"] <= known_by], [Stay(START, START, ward_kind="icu")]
+    ).checked()
 
 
 @given(EVENTS, st.integers(0, 420))
@@ -80,7 +82,7 @@ def test_the_same_last_48_hours_give_the_same_risk_on_day_3_and_day_30(worsens_i
     three_days = replace(
         month,
         readings=month.readings[month.readings["time"] > now - 48 * HOUR],
-        stays=[Stay(began - 3 * HOUR, began, unit="medical_icu")],
+        stays=[Stay(began - 3 * HOUR, began, ward_kind="medical_icu")],
     )
     assert risk(month) == risk(three_days)
 

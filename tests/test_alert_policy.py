@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.alerts import QUIET_HOURS, RECOVERY_HOURS, Signal, State, answered, step
-from models.measures import HOUR
+from models.chart.measures import HOUR
+from models.policy.episodes import QUIET_HOURS, RECOVERY_HOURS, Signal, State, answered, step
 
 TIER = {"H": "high", "I": "intermediate", "L": "low", "U": "unknown", "p": "low"}
 CALM = "L" * (RECOVERY_HOURS + 1)

@@ -11,17 +11,17 @@ import typer
 from pydantic import SecretStr
 
 from cds_service.cli import app
-from cds_service.datasets import History, collect
 from cds_service.hooks.suggestions import TESTS
-from cds_service.measurements import read_outcomes
 from cds_service.settings import Issuer, Oidc, Settings
 from cds_service.watch.pager import check_channels
 from fhir_mappings.charts import to_chart
+from fhir_mappings.history.data_sets import DataSet, collect
+from fhir_mappings.history.long_tables import read_outcomes
 from fhir_mappings.resources import decode
 from fhir_mappings.vocabulary import CODES, Codes, Vocabulary
-from models import alerts
-from models.concerns import TREATMENT_WITHIN_HOURS
-from models.measures import BY_INDEX
+from models.chart.measures import BY_INDEX
+from models.policy import episodes as alerts
+from models.policy.concerns import TREATMENT_WITHIN_HOURS
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -138,7 +138,7 @@ def test_a_csv_example_is_read_whole(text, tmp_path):
     if text.startswith("patient_id,onset"):
         assert len(read_outcomes(file, None)) == len(text.splitlines()) - 1
     else:
-        [case] = collect(History().stream([file]))
+        [case] = collect(DataSet().stream([file]))
         assert (len(set(case.chart.readings["source"])), case.chart.skipped) == (len(text.splitlines()) - 1, [])
 
 

@@ -180,7 +180,7 @@ class TestWithNoServer:
 
     def test_some_observations_make_a_partial_chart(self, site):
         found = in_card(site().card(prefetch={"patient": patient(), "vitals": bundle(charted(WELL))}))
-        assert (found["tier"], found["partial"]) == ("low", True)
+        assert (found["tier"], bool(found["not_offered"])) == ("low", True)
 
     @pytest.mark.parametrize(
         "labs", [FAILED, bundle([FAILED]), bundle([], link=[{"relation": "next", "url": "x"}]), bundle([], total=3)]

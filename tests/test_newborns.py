@@ -32,8 +32,8 @@ from fhir_mappings.files import Archive
 from fhir_mappings.vocabulary import Vocabulary
 from models.assess import assess
 from models.assessment import Assessment
-from models.cohorts import with_packs
 from models.criteria.kaiser import Kaiser
+from models.policy.cohorts import with_packs
 
 DAY = 24
 

@@ -8,13 +8,13 @@ import pytest
 from nursery import WELL_BABY, WELL_TODDLER, beats, born, export, fact, infection, nicu, picu, postnatal_ward, rhythm
 from ward import NOW, bundle, chart_of, charted, cli, cohorts, in_card, model, observation, refusal
 
-from cds_service.datasets import History, collect
-from cds_service.measurements import read_outcomes
+from fhir_mappings.history.data_sets import DataSet, collect
+from fhir_mappings.history.long_tables import read_outcomes
 from models.assess import assess
-from models.cohorts import with_packs
+from models.chart.measures import HOUR
 from models.errors import InputError
-from models.measures import HOUR
 from models.pack import Pack, load_packs
+from models.policy.cohorts import with_packs
 from models.training.outcomes import labelled, proven_infections
 from models.training.recipes import RECIPES
 
@@ -138,7 +138,7 @@ A 1,2026-03-01 08:00,F,2026-03-20 13:00,heart_rate,180,/min
 def test_a_long_table_as_people_save_it(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
     [case] = collect(
-        History(RECIPES["paediatric-bloodstream"].labelling._replace(every_hours=1)).stream([tmp_path / "a.csv"])
+        DataSet(RECIPES["paediatric-bloodstream"].labelling._replace(every_hours=1)).stream([tmp_path / "a.csv"])
     )
     [found] = assess([case.chart], datetime.fromisoformat("2026-03-20T12:45Z"), cohorts())
     values = {name: found.latest[name].value for name in ("heart_rate", "temperature", "crp", "antibiotic_start")}
@@ -154,7 +154,7 @@ def test_a_long_table_as_people_save_it(tmp_path, text):
 def test_outcomes_from_a_table_replace_the_cultures(tmp_path):
     (tmp_path / "a.csv").write_text(TABLE)
     (tmp_path / "onsets.csv").write_text("patient_id,onset\nA 1,2026-03-20 18:30\n")
-    [case] = History(outcomes=tmp_path / "onsets.csv").stream([tmp_path / "a.csv"])
+    [case] = DataSet(outcomes=tmp_path / "onsets.csv").stream([tmp_path / "a.csv"])
     assert case.sick.tolist() == [0, 0, 0, 1]
 
 

@@ -28,7 +28,7 @@ from ward import (
 )
 
 from fhir_mappings.resources import NotFhirError, decode
-from models.measures import MEASURES, shipped_rows
+from models.chart.measures import MEASURES, shipped_rows
 
 
 @pytest.mark.parametrize(

@@ -230,7 +230,7 @@ def test_drugs_that_are_suddenly_refused_are_a_gap_and_ones_refused_at_first_are
         server.fault = lambda refusing=refusing: ("", 403) if refusing and "Medication" in request.path else None
         found.append((here.tiers()["a"], here.tally.incomplete))
     assert found == [("low", 0), ("high", 0), ("high", 1)]
-    assert in_card(here.card("a"))["partial"]
+    assert in_card(here.card("a"))["not_offered"]
     assert stored(here.store)["a"].tier == "high"
 
 

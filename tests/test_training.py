@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 from tables import some
 from ward import admitted, bundle, cli, cohorts, model
 
-from cds_service.datasets import History, collect
-from models.cohorts import with_packs
+from fhir_mappings.history.data_sets import DataSet, collect
 from models.errors import InputError
 from models.pack import SHIPPED, Pack
+from models.policy.cohorts import with_packs
 from models.training import fit, metrics
 from models.training.recipes import RECIPES
 from models.training.replay import replay
@@ -22,7 +22,7 @@ from models.training.studies import cross_validated_auroc
 
 
 def probabilities(*paths):
-    return replay(collect(History().stream(paths)), cohorts(), "committee").probability.tolist()
+    return replay(collect(DataSet().stream(paths)), cohorts(), "committee").probability.tolist()
 
 
 def test_evaluate_gives_every_hour_a_probability_and_draws_a_report(stays, tmp_path):
@@ -93,7 +93,7 @@ def test_psv_folders_and_spreadsheets_read_as_parquet_does(stays, tmp_path):
 def test_unusable_data_is_refused_with_the_cause(stays, tmp_path, change, cause):
     change(some(stays, 15, 15)).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match=cause):
-        fit.require_events(collect(History().stream([tmp_path / "a.parquet"])), fit.FEWEST_TO_FIT)
+        fit.require_events(collect(DataSet().stream([tmp_path / "a.parquet"])), fit.FEWEST_TO_FIT)
 
 
 def test_a_refitted_or_recalibrated_pack_goes_to_work_by_one_setting(stays, tmp_path):
@@ -110,7 +110,7 @@ def test_a_refitted_or_recalibrated_pack_goes_to_work_by_one_setting(stays, tmp_
         assert own["version"] == Pack.load(tmp_path / "pack").manifest.version != shipped["version"]
 
     table = replay(
-        collect(History().stream([tmp_path / "a.parquet"])), with_packs([Pack.load(tmp_path / "pack")]), "committee"
+        collect(DataSet().stream([tmp_path / "a.parquet"])), with_packs([Pack.load(tmp_path / "pack")]), "committee"
     )
     figures = metrics.headline(table)
     assert (figures["calibration slope"], figures["observed over expected"]) == pytest.approx((1, 1), abs=0.01)
@@ -118,7 +118,7 @@ def test_a_refitted_or_recalibrated_pack_goes_to_work_by_one_setting(stays, tmp_
 
 def test_bacteraemia_reaches_its_cross_validated_auroc(data):
     assert (
-        cross_validated_auroc(RECIPES["bacteraemia"], collect(History().stream([data / "vienna-bacteremia"]))) >= 0.765
+        cross_validated_auroc(RECIPES["bacteraemia"], collect(DataSet().stream([data / "vienna-bacteremia"]))) >= 0.765
     )
 
 

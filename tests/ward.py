@@ -27,8 +27,8 @@ from fhir_mappings.resources import decode
 from fhir_mappings.site_file import SiteFile
 from fhir_mappings.vocabulary import Vocabulary
 from models.assess import assess
-from models.cohorts import with_packs
 from models.pack import load_packs
+from models.policy.cohorts import with_packs
 
 LOINC, SNOMED = "http://loinc.org", "http://snomed.info/sct"
 CODES = {

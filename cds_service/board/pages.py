@@ -17,10 +17,10 @@ from cds_service.watch.mirror import Record
 from cds_service.wording import OVERRIDES, Wording, ago
 from fhir_mappings.charts import to_chart
 from fhir_mappings.outbound import stable_id
-from models.alerts import QUIET_HOURS, Answer
 from models.assessment import Assessment
-from models.chart import Chart
-from models.measures import HOUR
+from models.chart.chart import Chart
+from models.chart.measures import HOUR
+from models.policy.episodes import QUIET_HOURS, Answer
 
 ANSWERS: dict[Answer, str] = {"accepted": "Accept: I am acting on it", **OVERRIDES}
 _markdown = MarkdownIt("commonmark", {"html": False})

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from cds_service.store.listing import TREND_HOURS, Point
 from models.assessment import Value
-from models.chart import Chart
-from models.measures import HOUR, MEASURES, Measure
+from models.chart.chart import Chart
+from models.chart.measures import HOUR, MEASURES, Measure
 
 WIDTH, RISK_HEIGHT, STRIP_HEIGHT = 960, 150, 54
 SPARK_HOURS, SPARK_WIDTH, SPARK_HEIGHT = 24, 120, 30

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cds_service.service import Service
 from cds_service.store.events import RINGS
 from models.assessment import TIERS
-from models.measures import DAY
+from models.chart.measures import DAY
 
 DAYS = 30
 DRIFT = 0.25

@@ -6,7 +6,7 @@ import msgspec
 from cds_service.settings import Settings
 from cds_service.store import Store
 from fhir_mappings.times import instant
-from models.measures import DAY
+from models.chart.measures import DAY
 
 
 def audit(settings: Settings, days: float) -> None:

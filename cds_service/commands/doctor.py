@@ -22,9 +22,9 @@ from fhir_mappings import resources as fhir
 from fhir_mappings.charts import to_chart
 from fhir_mappings.references import patient_key, relative
 from fhir_mappings.times import instant
-from models.chart import Chart
+from models.chart.chart import Chart
+from models.chart.measures import BY_INDEX, DAY, MEASURES
 from models.errors import InputError
-from models.measures import BY_INDEX, DAY, MEASURES
 
 SAMPLE = 20
 MOST_LISTED = 15
@@ -75,7 +75,7 @@ class Doctor:
                 recent = client.first_page(
                     "Observation", {"date": f"ge{instant(time.time() - 3 * DAY)}", "_count": "200"}
                 )
-                subjects = (patient_key(r.subject.reference) for r in recent.resources if isinstance(r, fhir.Event))
+                subjects = (patient_key(r.subject.reference) for r in recent.resources if isinstance(r, fhir.Clinical))
                 patients = sorted({key.id for key in subjects if key})
         return patients[:: len(patients) // SAMPLE + 1]
 

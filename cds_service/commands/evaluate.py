@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from cds_service.commands.terminal import err, out, print_figures, tracked
-from cds_service.datasets import History, collect
+from cds_service.commands.terminal import err, out, print_figures, tracked, warn
 from cds_service.settings import Settings
 from cds_service.site_models import site_cohorts
+from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.vocabulary import Vocabulary
 from models.errors import InputError
 from models.pack import Pack, load_packs
@@ -31,8 +31,8 @@ def evaluate(
     packs = load_packs(settings.packs) + ([Pack.load(folder)] if folder else [])
     labelling = RECIPES[packs[-1].manifest.feature_set if folder else "adult"].labelling
     labelling = labelling._replace(every_hours=min(labelling.every_hours, 1))
-    history = History(labelling, outcomes, Vocabulary.of_site(settings.site_file))
-    cases = collect(tracked(history.stream(data), "Reading patients"))
+    history = DataSet(labelling, outcomes, Vocabulary.of_site(settings.site_file), warn)
+    cases = collect(tracked(history.stream(data), "Reading patients"), warn)
     if page or budget or not predictions:
         fit.require_events(cases, 1)
     name = packs[-1].manifest.name if folder else cases[0].model

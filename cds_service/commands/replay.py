@@ -4,11 +4,11 @@ from itertools import islice
 from pathlib import Path
 from time import time
 
-from cds_service.commands.terminal import out, tracked
-from cds_service.datasets import History, collect
+from cds_service.commands.terminal import out, tracked, warn
 from cds_service.fhir_client.client import FhirClient
 from cds_service.service import site_client
 from cds_service.settings import Settings
+from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.outbound import chart_resources
 from fhir_mappings.references import same_base
 from models.errors import InputError
@@ -21,7 +21,7 @@ def replay(settings: Settings, data: Sequence[Path], url: str, most: int | None)
     if not url.startswith(("http://", "https://")):
         raise InputError("--to: must be an http or https URL")
     client = (same_base(url) == settings.fhir_url and site_client(settings)) or FhirClient(same_base(url))
-    cases = collect(islice(History().stream(data), most))
+    cases = collect(islice(DataSet(warn=warn).stream(data), most), warn)
     written = sum(load_stay(client, case) for case in tracked(cases, "Loading stays"))
     out.print(f"Loaded {len(cases):,} stays as {written:,} resources. Each stay's last hour is now.")
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cds_service.wording import Wording
 from models.assessment import Assessment
-from models.cohorts import Cohort
+from models.policy.cohorts import Cohort
 
 Item = TypeVar("Item")
 out, err = Console(highlight=False, markup=False, emoji=False), Console(stderr=True, highlight=False, markup=False)

@@ -2,13 +2,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from cds_service.commands.terminal import out, print_figures, progress, tracked
-from cds_service.datasets import History, collect
+from cds_service.commands.terminal import out, print_figures, progress, tracked, warn
 from cds_service.settings import Settings
+from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.vocabulary import Vocabulary
-from models.cohorts import with_packs
 from models.errors import InputError
 from models.pack import Pack
+from models.policy.cohorts import with_packs
 from models.training import fit, metrics
 from models.training.model_card import model_card
 from models.training.recipes import RECIPES
@@ -31,8 +31,8 @@ def train(
     old = Pack.load(recalibrate) if recalibrate else None
     if old and old.manifest.name != recipe.manifest.name:
         raise InputError(f"{recalibrate}: this pack was not made by the recipe '{recipe_name}'")
-    history = History(recipe.labelling, outcomes, Vocabulary.of_site(settings.site_file))
-    cases = collect(tracked(history.stream(data), "Reading patients"))
+    history = DataSet(recipe.labelling, outcomes, Vocabulary.of_site(settings.site_file), warn)
+    cases = collect(tracked(history.stream(data), "Reading patients"), warn)
     if old:
         fit.require_events(cases, fit.FEWEST_TO_RECALIBRATE)
     else:

@@ -18,7 +18,7 @@ from rich.markdown import Markdown
 from rich.panel import Panel
 
 from cds_service.app import create_app
-from cds_service.commands.terminal import out, print_ranked
+from cds_service.commands.terminal import out, print_ranked, warn
 from cds_service.demo.simulation import UNIT, simulate
 from cds_service.demo.stand_in import StandIn, serving
 from cds_service.logs import start_logging
@@ -29,7 +29,7 @@ from cds_service.watch.round import run_round
 from cds_service.watch.scheduler import Scheduler
 from fhir_mappings.outbound import chart_resources
 from models.assessment import Assessment
-from models.measures import HOUR
+from models.chart.measures import HOUR
 
 HOURS_AHEAD = 240
 SPEED = 60
@@ -89,10 +89,10 @@ def _admit(stand_in: StandIn, data: Path | None, now: int) -> None:
     if data is None:
         charts = [(simulate(plan, now, HOURS_AHEAD), 0) for plan in UNIT]
     else:
-        from cds_service.datasets import History, collect  # needs the training extra
+        from fhir_mappings.history.data_sets import DataSet, collect  # needs the training extra
 
         # Each stay is joined a few hours before its end, so that the rest unfolds.
-        cases = collect(islice(History().stream([data]), REAL_STAYS))
+        cases = collect(islice(DataSet(warn=warn).stream([data]), REAL_STAYS), warn)
         charts = [(case.chart, now - int(max(case.moments[0], case.moments[-1] - 6 * HOUR))) for case in cases]
     for chart, shift in charts:
         for appears, resource in chart_resources(chart, shift):

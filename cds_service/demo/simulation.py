@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.chart import Chart, Patient, Stay, Unit
-from models.measures import HOUR, INDEX, YEAR
-from models.readings import readings_at
+from models.chart.chart import Chart, Patient, Stay, WardKind
+from models.chart.measures import HOUR, INDEX, YEAR
+from models.chart.readings import readings_at
 
 
 class Course(NamedTuple):
@@ -68,7 +68,7 @@ class Plan(NamedTuple):
     """Hours from now, negative if it has begun."""
     silent_for: float = 0
     """Hours since anything was charted. Then nothing more is."""
-    unit: Unit = "medical_icu"
+    ward_kind: WardKind = "medical_icu"
     courses: Mapping[str, Course] = ADULT
     birth: Mapping[str, float] = {}
 
@@ -89,7 +89,9 @@ def simulate(plan: Plan, now: int, hours_ahead: float, seed: int = 0) -> Chart:
     parts.append(readings_at([INDEX[name] for name in plan.birth], born, np.array(list(plan.birth.values()))))
     admitted = now - int(plan.hours_in * HOUR)
     patient = Patient(plan.id, born, "female" if random.random() < 0.5 else "male", simulated=True)
-    stay = Stay(max(admitted - 3 * HOUR, born), admitted, unit=plan.unit, bed=f"Bed {plan.id[-2:].lstrip('0')}")
+    stay = Stay(
+        max(admitted - 3 * HOUR, born), admitted, ward_kind=plan.ward_kind, bed=f"Bed {plan.id[-2:].lstrip('0')}"
+    )
     return Chart(patient, np.concatenate(parts), [stay]).checked()
 
 
@@ -109,14 +111,22 @@ UNIT = (
     Plan("sim-05", 71.2, 60, worsens_in=10),
     Plan("sim-06", 36.7, 14),
     Plan("sim-07", 62.4, 44, silent_for=11),
-    Plan("sim-08", 83.5, 35, unit="surgical_icu"),
-    Plan("sim-09", 58.3, 20, worsens_in=26, unit="surgical_icu"),
-    Plan("sim-10", 49.6, 48, unit="surgical_icu"),
+    Plan("sim-08", 83.5, 35, ward_kind="surgical_icu"),
+    Plan("sim-09", 58.3, 20, worsens_in=26, ward_kind="surgical_icu"),
+    Plan("sim-10", 49.6, 48, ward_kind="surgical_icu"),
     Plan(
-        "sim-11", 12 / 365, 90, -9, unit="neonatal_icu", courses=PRETERM, birth={"gestation": 28, "birth_weight": 1.05}
+        "sim-11",
+        12 / 365,
+        90,
+        -9,
+        ward_kind="neonatal_icu",
+        courses=PRETERM,
+        birth={"gestation": 28, "birth_weight": 1.05},
     ),
-    Plan("sim-12", 20 / 365, 90, unit="neonatal_icu", courses=PRETERM, birth={"gestation": 30, "birth_weight": 1.4}),
-    Plan("sim-13", 1 / 365, 23, 6, unit="neonatal_icu", courses=TERM, birth=_FEVERISH_LABOUR),
-    Plan("sim-14", 2.3, 36, -6, unit="paediatric_icu", courses=TODDLER),
-    Plan("sim-15", 3.1, 50, unit="paediatric_icu", courses=TODDLER),
+    Plan(
+        "sim-12", 20 / 365, 90, ward_kind="neonatal_icu", courses=PRETERM, birth={"gestation": 30, "birth_weight": 1.4}
+    ),
+    Plan("sim-13", 1 / 365, 23, 6, ward_kind="neonatal_icu", courses=TERM, birth=_FEVERISH_LABOUR),
+    Plan("sim-14", 2.3, 36, -6, ward_kind="paediatric_icu", courses=TODDLER),
+    Plan("sim-15", 3.1, 50, ward_kind="paediatric_icu", courses=TODDLER),
 )

@@ -86,7 +86,7 @@ class FhirClient:
         self.refuses.add("offset")
         return found
 
-    def first_page(self, kind: str, query: Query) -> fhir.Page:
+    def first_page(self, kind: str, query: Query) -> fhir.Document:
         return self._search_page(f"{self.base}/{kind}", query)
 
     def put(self, resource: Mapping[str, Any]) -> None:
@@ -120,7 +120,7 @@ class FhirClient:
                 return Found(list(found.values()), str(error))
         return Found(list(found.values()), gap)
 
-    def _pages(self, kind: str, query: Query) -> Iterator[fhir.Page]:
+    def _pages(self, kind: str, query: Query) -> Iterator[fhir.Document]:
         page = self.first_page(kind, query)
         total, followed, seen = page.total, set[str](), set[object]()
         while True:
@@ -142,7 +142,7 @@ class FhirClient:
         if len(seen) < (total or 0):
             raise _StartAgainError("the FHIR server sent fewer results than it counted")
 
-    def _own_address(self, link: str, page: fhir.Page, kind: str) -> str:
+    def _own_address(self, link: str, page: fhir.Document, kind: str) -> str:
         """Behind a proxy a server misstates its address, in `self` as in `next`. We never go there."""
         address, mark, query = link.partition("?")
         own = same_base((page.link("self") or "").partition("?")[0]).removesuffix(f"/{kind}")
@@ -152,13 +152,13 @@ class FhirClient:
                 return f"{self.base}{address.removeprefix(base)}{mark}{query}"
         raise FhirError("the FHIR server's next page is at an address that is not configured")
 
-    def _search_page(self, url: str, query: Query | None = None) -> fhir.Page:
+    def _search_page(self, url: str, query: Query | None = None) -> fhir.Document:
         page = self._page(url, query)
         if page.is_bundle:
             return page
         raise FhirError("the FHIR server answered a search with something other than a Bundle")
 
-    def _page(self, url: str, query: Query | None = None) -> fhir.Page:
+    def _page(self, url: str, query: Query | None = None) -> fhir.Document:
         try:
             return fhir.decode(self._send("GET", url, params=query))
         except fhir.NotFhirError:
@@ -190,7 +190,7 @@ class FhirClient:
         raise RefusedError(status, _vendor_codes(body))
 
 
-def reported_gap(page: fhir.Page) -> str | None:
+def reported_gap(page: fhir.Document) -> str | None:
     """A 200 can carry word of a failure among its entries."""
     for outcome in page.resources:
         for issue in outcome.issue if isinstance(outcome, fhir.OperationOutcome) else ():

@@ -11,8 +11,8 @@ from fhir_mappings.mothers import DAYS_BEFORE_BIRTH, mother_of, mother_roles
 from fhir_mappings.references import ID, relative
 from fhir_mappings.times import instant
 from fhir_mappings.vocabulary import Vocabulary
-from models.derived import NEW_COURSE_AFTER_HOURS
-from models.measures import BY_INDEX, DAY, HOUR, LOOK_BACK_HOURS
+from models.chart.derived import NEW_COURSE_AFTER_HOURS
+from models.chart.measures import BY_INDEX, DAY, HOUR, LOOK_BACK_HOURS
 
 CODES_PER_SEARCH = 40
 _LASTING = [measure for measure in BY_INDEX if measure.shelf_hours > LOOK_BACK_HOURS and measure.kind != "birth"]

@@ -16,9 +16,9 @@ from cds_service.metrics import AUDIT_GAPS
 from cds_service.service import Service, real_time
 from cds_service.store.events import Action, Event
 from cds_service.store.patients import key_of
-from models.alerts import State
 from models.assess import assess
 from models.assessment import Assessment
+from models.policy.episodes import State
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cds_service.wording import OVERRIDES, Wording, ago
-from models.alerts import State
 from models.assessment import Assessment
-from models.cohorts import Cohort
+from models.policy.cohorts import Cohort
+from models.policy.episodes import State
 
 Card = dict[str, Any]
 EXTENSION = "sepsis-cds.assessment"
@@ -19,7 +19,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]|~#!]|(?<=\w):(?=//)|(?<=www)\.|@")
 
 def risk_card(assessment: Assessment, cohorts: Sequence[Cohort]) -> Card:
     words = Wording(assessment, cohorts)
-    shock = assessment.in_shock
+    shock = assessment.critical
     severity = "shock" if shock else assessment.tier
     findings = "\n".join(f"- {text(name)} **{text(value)}**, {age}" for name, value, age in words.findings())
     lines = "  \n".join(f"**{text(lead)}:** {text(line)}" for lead, line in words.lines())

@@ -10,7 +10,7 @@ from cds_service.hooks.messages import Text
 from cds_service.service import Service
 from cds_service.store.events import Event
 from fhir_mappings.outbound import stable_id
-from models.alerts import QUIET_HOURS, Answer
+from models.policy.episodes import QUIET_HOURS, Answer
 
 MOST_ITEMS = 1000
 

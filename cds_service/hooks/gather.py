@@ -18,8 +18,8 @@ from fhir_mappings.charts import to_chart
 from fhir_mappings.references import patient_key, same_base
 from fhir_mappings.times import UnreadableError, seconds
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart import Chart
-from models.measures import HOUR, LOOK_BACK_HOURS
+from models.chart.chart import Chart
+from models.chart.measures import HOUR, LOOK_BACK_HOURS
 
 log = logging.getLogger(__name__)
 _fetchers = ThreadPoolExecutor(64, "fetch")
@@ -64,16 +64,18 @@ def gather(call: HookCall, service: Service, now: float) -> Chart:
         service.vocabulary,
         bases=bases,
         gaps=list(dict.fromkeys(gaps)),
-        partial=partial,
+        not_offered=["part of the record"] if partial else [],
     )
 
 
-def _prefetched(call: HookCall) -> dict[str, fhir.Page]:
+def _prefetched(call: HookCall) -> dict[str, fhir.Document]:
     pages = {}
     for key, raw in (call.prefetch or {}).items():
         try:
             # Null says that there is no such data.
-            pages[key] = fhir.Page([], is_bundle=True) if len(raw) == 4 and bytes(raw) == b"null" else fhir.decode(raw)
+            pages[key] = (
+                fhir.Document([], is_bundle=True) if len(raw) == 4 and bytes(raw) == b"null" else fhir.decode(raw)
+            )
         except fhir.NotFhirError as error:
             raise HookError(400, f"prefetch.{key[:100]}: {error}") from None
     return pages
@@ -95,7 +97,7 @@ def _server(call: HookCall, service: Service) -> tuple[FhirClient | None, Sequen
     return site, site.bases if site else []
 
 
-def _gap(key: str, page: fhir.Page, now: float) -> str | None:
+def _gap(key: str, page: fhir.Document, now: float) -> str | None:
     if not page.is_bundle:
         failed = any(isinstance(resource, fhir.OperationOutcome) for resource in page.resources)
         return "the EHR failed to send part of the record" if failed else None
@@ -105,7 +107,7 @@ def _gap(key: str, page: fhir.Page, now: float) -> str | None:
     return reported_gap(page)
 
 
-def _reaches_back(page: fhir.Page, now: float) -> bool:
+def _reaches_back(page: fhir.Document, now: float) -> bool:
     """Newest first and past the look-back window: the further pages hold nothing that we need."""
     try:
         times = [seconds(r.effective_date_time or "") for r in page.resources if isinstance(r, fhir.Observation)]
@@ -115,7 +117,7 @@ def _reaches_back(page: fhir.Page, now: float) -> bool:
     return descending and times[-1] < now - LOOK_BACK_HOURS * HOUR
 
 
-def _observations_covered(pages: Mapping[str, fhir.Page], patient: str, vocabulary: Vocabulary) -> bool:
+def _observations_covered(pages: Mapping[str, fhir.Document], patient: str, vocabulary: Vocabulary) -> bool:
     """Whether vital signs and laboratory results were both sent, under any key, or said not to exist."""
     kinds = _said_to_be_empty(pages)
     # A first entry of each page mostly settles it, so the pages are read side by side.
@@ -133,7 +135,7 @@ def _observations_covered(pages: Mapping[str, fhir.Page], patient: str, vocabula
     return {"vital", "lab"} <= kinds
 
 
-def _said_to_be_empty(pages: Mapping[str, fhir.Page]) -> set[str]:
+def _said_to_be_empty(pages: Mapping[str, fhir.Document]) -> set[str]:
     """With no content to go by, only the key can tell what an empty result is a result of."""
     return {
         kind

@@ -7,7 +7,7 @@ from cds_service.store.events import new_id
 from fhir_mappings.outbound import service_request
 from fhir_mappings.vocabulary import LOINC
 from models.assessment import Assessment
-from models.measures import HOUR
+from models.chart.measures import HOUR
 
 
 class Test(NamedTuple):

@@ -11,7 +11,7 @@ from cds_service.store.outbox import Outbox
 from cds_service.store.patients import Patients
 from cds_service.store.rounds import Rounds
 from cds_service.store.schema import census, events, patients, secrets, used_tokens
-from models.measures import DAY
+from models.chart.measures import DAY
 
 LAPSE_AFTER_DAYS = 3
 

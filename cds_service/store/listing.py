@@ -3,7 +3,7 @@
 import msgspec
 
 from models.assessment import Assessment, Tier
-from models.measures import HOUR, MEASURES
+from models.chart.measures import HOUR, MEASURES
 
 TREND_HOURS = 48
 _TREND_STEP = HOUR // 2

@@ -12,10 +12,10 @@ from cds_service.store.events import Action, Event, Events, new_id
 from cds_service.store.listing import Listing
 from cds_service.store.outbox import Outbox
 from cds_service.store.schema import patients, records
-from models import alerts
-from models.alerts import Answer, Signal, State
 from models.assessment import TIERS, Assessment, Tier
-from models.measures import DAY
+from models.chart.measures import DAY
+from models.policy import episodes as alerts
+from models.policy.episodes import Answer, Signal, State
 
 LISTED_AFTER_HOOK_SECONDS = DAY
 _KEYS = patients.c.key.in_(bindparam("keys", expanding=True))
@@ -197,7 +197,7 @@ def _not_lowered(assessment: Assessment, floor: Tier | None, *, from_round: bool
     floor = floor or ("low" if assessment.gaps and not from_round else None)
     if (
         floor is None
-        or not (assessment.gaps or assessment.partial)
+        or not (assessment.gaps or assessment.not_offered)
         or TIERS.index(assessment.tier) >= TIERS.index(floor)
     ):
         return assessment, assessment.tier

@@ -8,7 +8,7 @@ from sqlalchemy import case, func, select, update
 from cds_service.store.database import Database
 from cds_service.store.outbox import Outbox
 from cds_service.store.schema import census, rounds
-from models.measures import DAY, HOUR
+from models.chart.measures import DAY, HOUR
 
 LEASE_SECONDS = 10
 

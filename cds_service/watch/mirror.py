@@ -22,7 +22,7 @@ from fhir_mappings import resources as fhir
 from fhir_mappings.references import patient_key
 from fhir_mappings.times import instant
 from fhir_mappings.vocabulary import Vocabulary
-from models.measures import HOUR
+from models.chart.measures import HOUR
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +156,7 @@ class Mirror:
             raise FhirError(changes.gap)
         changed, by_patient = {resource.name for resource in changes.resources}, defaultdict(list)
         for resource in changes.resources:
-            key = patient_key(resource.subject.reference if isinstance(resource, fhir.Event) else resource.name)
+            key = patient_key(resource.subject.reference if isinstance(resource, fhir.Clinical) else resource.name)
             if not (key and key.id in records and resource.meta and resource.meta.last_updated):
                 raise FhirError("the server ignored part of the search")
             by_patient[key.id].append(resource)

@@ -9,8 +9,8 @@ from cds_service.metrics import PAGE_FAILURES
 from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.store.outbox import Page
+from models.chart.measures import HOUR
 from models.errors import InputError
-from models.measures import HOUR
 
 log = logging.getLogger(__name__)
 _STOPPED = "Sepsis monitoring has stopped: no round has succeeded lately. Do not rely on the absence of alerts."

@@ -9,7 +9,7 @@ from cds_service.settings import Settings
 from fhir_mappings import resources as fhir
 from fhir_mappings.references import patient_key, relative
 from fhir_mappings.times import UnreadableError, seconds
-from models.measures import DAY
+from models.chart.measures import DAY
 
 _ASKED_SINGLY = 10
 

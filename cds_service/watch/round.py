@@ -23,10 +23,10 @@ from fhir_mappings import resources as fhir
 from fhir_mappings.charts import merged_into, to_chart
 from models.assess import assess
 from models.assessment import Assessment
-from models.chart import Chart, Patient
+from models.chart.chart import Chart, Patient
+from models.chart.measures import DAY
+from models.chart.readings import READING
 from models.errors import InputError
-from models.measures import DAY
-from models.readings import READING
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from cds_service.store.patients import Watched
 from cds_service.wording import Wording
 from fhir_mappings.outbound import risk_assessment, stable_id
 from models.assessment import Assessment
-from models.measures import HOUR
+from models.chart.measures import HOUR
 
 
 def write_back(service: Service, client: FhirClient, row: Watched, assessment: Assessment) -> None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot, once
 from models.criteria.sirs import sirs_signs
 from models.features.bedside import on_vasoactive, on_ventilator, platelets_failing, urine_ml_per_kg_hour
-from models.measures import Values
 from models.opinion import Opinion, Reasons, above, all_of, below, either
-from models.snapshot import Snapshot, once
 
 LACTATE_UPPER_NORMAL = 2.0  # mmol/L; the paper leaves it to the laboratory
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot, once
 from models.features.bedside import on_vasoactive, urine_ml_per_kg_hour
 from models.features.birth import postmenstrual_weeks
-from models.measures import Values
 from models.opinion import Opinion, Sign, above, at_least, below, count, deciding, either, outside, tally
-from models.snapshot import Snapshot, once
 
 HEART_RATE, RESPIRATORY_RATE, REFILL_SECONDS = (100, 180), 60, 3  # ours
 UNSTABLE_BY_CELSIUS, RISE_IN_FIO2 = 1.5, 15  # ours: within 12 hours, and within 24

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from models.chart.measures import INDEX, Values
+from models.chart.snapshot import Snapshot
 from models.features.bedside import on_respiratory_support, on_vasoactive
 from models.features.birth import gestation_weeks
-from models.measures import INDEX, Values
 from models.opinion import Opinion, Rows, Sign, above, at_least, below, either, tally
-from models.snapshot import Snapshot
 
 HIGH, INTERMEDIATE = 3, 1  # per 1000 births
 _EXAMINED_HOURS = 12

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from models.chart.snapshot import Snapshot
 from models.features.birth import antibiotics_in_labour, fever_in_labour, gestation_weeks
 from models.opinion import Opinion, Sign, at_least, at_most, count, deciding, either, tally
-from models.snapshot import Snapshot
 
 
 def mbarara(now: Snapshot) -> Opinion:

@@ -1,8 +1,8 @@
 """National Early Warning Score 2, with SpO2 scale 1 (Royal College of Physicians, 2017)."""
 
+from models.chart.snapshot import Snapshot, once
 from models.features.bedside import altered_mind, on_oxygen
 from models.opinion import Bands, Opinion, Sign, tally
-from models.snapshot import Snapshot, once
 
 _BANDS = {
     "respiratory_rate": ("respiratory rate", Bands([3, 1, 0, 2, 3], up_to=[8, 11, 20, 24])),

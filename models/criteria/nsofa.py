@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from models.chart.snapshot import Snapshot
 from models.features.bedside import on_ventilator, vasoactive_count
 from models.opinion import Bands, Opinion, Sign, tally
-from models.snapshot import Snapshot
 
 _OXYGENATION = Bands([8, 6, 4, 2, 0], under=[100, 150, 200, 300])
 _INOTROPES = Bands([0, 2, 3], up_to=[0, 1])

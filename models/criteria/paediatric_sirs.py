@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from models.chart.snapshot import Snapshot, once
 from models.opinion import Opinion, Rows, Sign, above, at_least, count, deciding, either, outside, tally
-from models.snapshot import Snapshot, once
 
 _UNDER_YEARS = np.array([7 / 365, 1 / 12, 1, 6, 13])
 # For each of those ages and then to 18 years: heart rate from and to, respiratory rate to, white count from and to.

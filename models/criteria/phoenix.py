@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot, once
 from models.features.bedside import on_oxygen, on_ventilator, suspected_infection, vasoactive_count
-from models.measures import Values
 from models.opinion import Bands, Opinion, Sign, above, at_most, below, count, deciding, either, tally
-from models.snapshot import Snapshot, once
 
 _UNDER_MONTHS = np.array([1, 12, 24, 60, 144])
 _MEAN_PRESSURES = np.array([(31, 17), (39, 25), (44, 31), (45, 32), (49, 36), (52, 38)])

@@ -1,8 +1,8 @@
 """Quick SOFA (Singer et al., JAMA 2016;315:801)."""
 
+from models.chart.snapshot import Snapshot
 from models.features.bedside import altered_mind
 from models.opinion import Opinion, Sign, at_least, at_most, tally
-from models.snapshot import Snapshot
 
 
 def qsofa(now: Snapshot) -> Opinion:

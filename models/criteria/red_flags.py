@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from models.chart.snapshot import Snapshot, once
 from models.criteria.ema import ema_signs, infant_hypotension
 from models.criteria.paediatric_sirs import paediatric_signs
 from models.criteria.phoenix import phoenix, phoenix_organs, phoenix_signs
 from models.criteria.sirs import sirs, sirs_signs
 from models.opinion import Opinion, Sign, above, all_of, at_least, below, either, tally
-from models.snapshot import Snapshot, once
 
 NEWLY_POSITIVE_HOURS = 24
 

@@ -6,6 +6,7 @@ also asks for fluid resuscitation from 2 on, which no record states reliably, so
 
 import numpy as np
 
+from models.chart.snapshot import Snapshot, once
 from models.criteria.sirs import sirs_signs
 from models.features.bedside import (
     on_vasoactive,
@@ -15,7 +16,6 @@ from models.features.bedside import (
     urine_ml_per_kg_hour,
 )
 from models.opinion import Opinion, Sign, above, at_least, below, count, either, tally
-from models.snapshot import Snapshot, once
 
 
 @once

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from models.chart.snapshot import Snapshot, once
 from models.opinion import Opinion, Sign, above, below, either, outside, tally
-from models.snapshot import Snapshot, once
 
 
 class SirsSigns(NamedTuple):

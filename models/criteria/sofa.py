@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot, once
 from models.features.bedside import on_respiratory_support, on_vasoactive, urine_ml_per_day, urine_rate
-from models.measures import Values
 from models.opinion import Bands, Opinion, Sign, either, tally
-from models.snapshot import Snapshot, once
 
 BASELINE_AFTER_HOURS = 24
 

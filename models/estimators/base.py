@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from models.measures import Values
+from models.chart.measures import Values
 
 Sick = NDArray[np.bool_]
 Patients = NDArray[np.int64]

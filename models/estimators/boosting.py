@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick
 from models.estimators.logistic import Logistic
-from models.measures import Values
 
 _ROWS_WORTH_THREADS = 2000
 

@@ -10,9 +10,9 @@ from scipy.special import expit, log_expit
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick, log_odds
 from models.estimators.sub_models import WorstSubModel
-from models.measures import Values
 
 Member = tuple[str, RiskEstimator, Sequence[int] | None]
 """A name, an estimator, and the columns that it sees (None for all)."""

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
+from models.chart.measures import Values
 from models.estimators.base import Sick, WeightedEstimator, column_means, filled, in_blocks, whitening
-from models.measures import Values
 
 LEAST_CHARTED = 0.05
 

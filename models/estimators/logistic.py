@@ -2,8 +2,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick, column_means, filled
-from models.measures import Values
 
 
 class Logistic(RiskEstimator):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from models.chart.measures import Values
 from models.estimators.base import Sick, WeightedEstimator, column_means, filled, in_blocks, whitening
-from models.measures import Values
 
 
 class NeighbourRisk(WeightedEstimator):

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick, WeightedEstimator, column_means, filled
-from models.measures import Values
 
 
 class Pooled(RiskEstimator):

@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick
 from models.estimators.committee import patient_folds
-from models.measures import Values
 
 MOST_WELL_ROWS = 1500
 """A support vector machine's time grows with the square of its rows."""

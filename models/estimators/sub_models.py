@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 from sklearn.base import clone
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick
-from models.measures import Values
 
 BASE = "base"
 

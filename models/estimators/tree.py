@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, RiskEstimator, Sick
-from models.measures import Values
 
 
 class EntropyTree(RiskEstimator):

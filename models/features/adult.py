@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from models.chart.measures import INDEX, Values
+from models.chart.snapshot import Snapshot
 from models.criteria.canadian_icu import BEDSIDE, bedside_criteria
 from models.criteria.news2 import news2
 from models.criteria.sirs import sirs
@@ -10,8 +12,6 @@ from models.features.bedside import platelets_failing
 from models.features.feature_set import FeatureSet
 from models.features.insulin import insulin_sensitivity
 from models.features.windows import hourly, mean_and_sd, previous
-from models.measures import INDEX, Values
-from models.snapshot import Snapshot
 
 HOURS = 48
 SUB_MODEL_HOURS = 12
@@ -69,7 +69,7 @@ def _compute(now: Snapshot) -> Values:
         heart_rate / systolic, systolic - diastolic, spo2 / fio2, spo2 / np.fmax(fio2, 21) / breathing,
         bun / creatinine, sirs(now).value, news2(now).value, insulin_sensitivity(now).value,
         np.minimum(np.floor(now.age_years), 90), now.male,
-        np.where(now.unit < 2, now.unit, np.nan), np.minimum(np.floor(now.hours_in_unit), 24),
+        np.where(now.ward_kind < 2, now.ward_kind, np.nan), np.minimum(np.floor(now.hours_in_unit), 24),
         np.log(now.hours_before_icu + 0.01),
     ])  # fmt: skip
 

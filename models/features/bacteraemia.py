@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot
 from models.features.feature_set import FeatureSet
-from models.measures import Values
-from models.snapshot import Snapshot
 
 HOURS = 24
 TESTS = (

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from models.measures import MEASURES, Values
+from models.chart.measures import MEASURES, Values
+from models.chart.snapshot import Snapshot, once
 from models.opinion import Sign, above, at_least, at_most, below, either
-from models.snapshot import Snapshot, once
 
 URINE_HOURS = 6
 SHORTEST_URINE_HOURS = 2

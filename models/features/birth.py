@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from models.measures import WEEK, Values
+from models.chart.measures import WEEK, Values
+from models.chart.snapshot import Snapshot, once
 from models.opinion import at_least, either
-from models.snapshot import Snapshot, once
 
 
 @once

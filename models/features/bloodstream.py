@@ -6,11 +6,11 @@ import numpy as np
 from pygrowup import Observation
 from pygrowup.exceptions import PyGrowUpException
 
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot
 from models.features.feature_set import FeatureSet
 from models.features.windows import hourly, mean_and_sd
-from models.measures import Values
 from models.opinion import below, outside
-from models.snapshot import Snapshot
 
 VITALS = ("heart_rate", "respiratory_rate", "temperature", "systolic_bp", "diastolic_bp", "spo2")
 # The paper's reference ranges, in our units.

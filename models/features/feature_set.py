@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from models.measures import MEASURES, MID_NORMAL, Values
-from models.snapshot import Snapshot
+from models.chart.measures import MEASURES, MID_NORMAL, Values
+from models.chart.snapshot import Snapshot
 
 _LEVELS = ("last", "mean", "min", "max")
 _CHANGES = ("change", "sd", "distance")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from models.measures import Values
+from models.chart.measures import Values
 
 WINDOW_BEATS = 4096
 FEWEST_BEATS = 1000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from models.chart.measures import INDEX, Values
+from models.chart.snapshot import Snapshot
 from models.features.birth import antibiotics_in_labour, fever_in_labour, gestation_weeks
 from models.features.feature_set import FeatureSet
 from models.features.heart_rate_characteristics import Characteristics
-from models.measures import INDEX, Values
 from models.opinion import Rows, either
-from models.snapshot import Snapshot
 
 _VITALS = ("temperature", "heart_rate", "respiratory_rate")
 

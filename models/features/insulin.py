@@ -8,9 +8,9 @@ from math import log
 
 import numpy as np
 
-from models.measures import HOUR, Values
+from models.chart.measures import HOUR, Values
+from models.chart.snapshot import Snapshot, once
 from models.opinion import Opinion
-from models.snapshot import Snapshot, once
 
 STEP_MINUTES = 5
 STEPS_AN_HOUR = 60 // STEP_MINUTES

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.measures import BY_INDEX, INDEX, Values
-from models.snapshot import Snapshot
+from models.chart.measures import BY_INDEX, INDEX, Values
+from models.chart.snapshot import Snapshot
 
 
 def hourly(now: Snapshot, measures: Sequence[str], hours: int) -> Values:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from models.alerts import LONGEST_UNSEEN_HOURS, Signal, State, answered, step
 from models.assessment import HIGH, INTERMEDIATE, TIERS, UNKNOWN
+from models.chart.measures import DAY, HOUR
 from models.estimators.base import Sick
-from models.measures import DAY, HOUR
+from models.policy.episodes import LONGEST_UNSEEN_HOURS, Signal, State, answered, step
 
 WARNING_WINDOW_HOURS = 48
 """An alert counts as a warning if it was open at some time this shortly before onset."""

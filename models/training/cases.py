@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from models.chart import Chart, Patient
+from models.chart.chart import Chart, Patient
+from models.chart.measures import MEASURES, YEAR, Values
+from models.chart.readings import Times
+from models.chart.snapshot import Snapshot
 from models.errors import InputError
-from models.measures import MEASURES, YEAR, Values
-from models.readings import Times
-from models.snapshot import Snapshot
 
 _TELLTALES = ("temperature", "glucose", "lactate", "creatinine", "haemoglobin", "wbc", "platelets")
 _ROWS_AT_ONCE = 4000

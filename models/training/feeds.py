@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.chart import Stay
-from models.measures import BY_INDEX, HOUR
+from models.chart.chart import Stay
+from models.chart.measures import BY_INDEX, HOUR
 from models.training.cases import Case
 
 _IS_VITAL = np.array([measure.kind == "vital" for measure in BY_INDEX])

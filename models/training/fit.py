@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from models.cohorts import COHORTS, with_packs
+from models.chart.measures import BY_INDEX, Values
 from models.errors import InputError
 from models.estimators.base import Patients, Sick, log_odds
-from models.measures import BY_INDEX, Values
 from models.pack import FEATURE_SETS, Manifest, Pack
-from models.tiers import cohort_rows
+from models.policy.cohorts import COHORTS, with_packs
+from models.policy.tiers import cohort_rows
 from models.training import feeds, metrics
 from models.training.cases import Case, snapshots
 from models.training.recipes import OUTLOOK, Recipe

@@ -12,9 +12,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedKFold
 
+from models.chart.measures import Values
 from models.estimators.base import Sick
 from models.estimators.screened import classifiers, fit_with_smote, score_of
-from models.measures import Values
 from models.training import metrics
 from models.training.tables import numbers, read_table
 

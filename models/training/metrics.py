@@ -9,8 +9,8 @@ import pandas as pd
 import statsmodels.api as sm
 from sklearn.metrics import roc_curve
 
+from models.chart.measures import Values
 from models.estimators.base import Patients, Sick, log_odds
-from models.measures import Values
 
 RESAMPLES = 200
 

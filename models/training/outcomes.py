@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.chart import Chart
-from models.measures import BY_INDEX, DAY, HOUR, INDEX
+from models.chart.chart import Chart
+from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX
+from models.chart.readings import STILL_RUNNING, Readings
 from models.organisms import only_contaminants
-from models.readings import STILL_RUNNING, Readings
 from models.training.cases import Case
 
 BLACKOUT_DAYS = 7

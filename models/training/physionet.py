@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from models.chart import Chart, Stay, Unit
+from models.chart.chart import Chart, Stay, WardKind
+from models.chart.measures import DAY, HOUR, INDEX, Values
+from models.chart.readings import Times, readings_at
 from models.errors import InputError
-from models.measures import DAY, HOUR, INDEX, Values
-from models.readings import Times, readings_at
 from models.training.cases import Case, patient_aged
 from models.training.tables import find_header, numbers, parse_rows, plain, text_of
 
@@ -95,8 +95,8 @@ def _case(patient: str, hours: Times, values: Values, facts: Values, labels: Val
     readings["measure"][(readings["measure"] == INDEX["calcium"]) & (readings["value"] < 3)] = INDEX["ionised_calcium"]
 
     age, male, medical, surgical, admitted = facts.tolist()
-    unit: Unit = "medical_icu" if medical == 1 else "surgical_icu" if surgical == 1 else "icu"
-    stay = Stay(_ADMISSION + round(admitted * HOUR if admitted < 0 else 0), _ADMISSION, unit=unit)
+    ward_kind: WardKind = "medical_icu" if medical == 1 else "surgical_icu" if surgical == 1 else "icu"
+    stay = Stay(_ADMISSION + round(admitted * HOUR if admitted < 0 else 0), _ADMISSION, ward_kind=ward_kind)
     chart = Chart(
         patient_aged(patient, age, _ADMISSION, {1: "male", 0: "female"}.get(male)), readings, [stay]
     ).checked()

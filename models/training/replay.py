@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from models.assessment import TIERS
-from models.cohorts import Cohort
-from models.concerns import concerns, treated_at
-from models.snapshot import Snapshot
-from models.tiers import Verdict, judge
+from models.chart.snapshot import Snapshot
+from models.policy.cohorts import Cohort
+from models.policy.concerns import concerns, treated_at
+from models.policy.tiers import Verdict, judge
 from models.training.cases import Case, snapshots
 
 Array = np.typing.NDArray[Any]

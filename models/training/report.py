@@ -8,8 +8,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from models.chart.measures import DAY
 from models.errors import InputError
-from models.measures import DAY
 from models.pack import Manifest
 from models.training import metrics, plots, studies
 from models.training.burden import AlertReplay, often_enough

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.model_selection import GroupShuffleSplit
 
-from models.cohorts import with_packs
+from models.chart.measures import Values
 from models.estimators.base import Patients, Sick
 from models.estimators.committee import patient_folds
 from models.estimators.sub_models import best_tests
-from models.measures import Values
+from models.policy.cohorts import with_packs
 from models.training import metrics
 from models.training.cases import Case
 from models.training.fit import Sample, draw_sample, fit

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from models.chart import Chart
+from models.chart.chart import Chart
+from models.chart.measures import DAY, INDEX
+from models.chart.readings import readings_at
 from models.errors import InputError
-from models.measures import DAY, INDEX
-from models.readings import readings_at
 from models.training.cases import Case, patient_aged
 from models.training.tables import numbers
 

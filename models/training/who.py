@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from models.chart import Chart, Patient
-from models.measures import DAY, HOUR, INDEX
-from models.readings import readings_at
+from models.chart.chart import Chart, Patient
+from models.chart.measures import DAY, HOUR, INDEX
+from models.chart.readings import readings_at
 from models.training.cases import Case
 from models.training.tables import numbers
 

@@ -4,36 +4,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import msgspec
 import numpy as np
 
-from models.derived import with_derived
-from models.measures import ANY_AGE, BY_INDEX, IN_ADULTS, IN_INFANTS, YEAR, Values
-from models.readings import STILL_RUNNING, Readings, plausible, rounded
+from models.chart.derived import with_derived
+from models.chart.measures import ANY_AGE, BY_INDEX, IN_ADULTS, IN_INFANTS, YEAR, Values
+from models.chart.readings import STILL_RUNNING, Readings, plausible, rounded
+from models.chart.skips import Skipped
 
-Unit = Literal[
+WardKind = Literal[
     "medical_icu", "surgical_icu", "icu", "neonatal_icu", "paediatric_icu", "ward", "emergency", "outpatient"
 ]
 INTENSIVE_CARE = ("medical_icu", "surgical_icu", "icu")
 
 
-class Skipped(msgspec.Struct, frozen=True, order=True):
-    """An input that was left out, and why."""
-
-    resource: str
-    reason: str
-
-
 @dataclass(frozen=True)
 class Stay:
-    """Time in one kind of unit, within a hospital visit that began at `admitted`."""
+    """Time in one kind of ward, within a hospital visit that began at `admitted`."""
 
     admitted: int
     start: int
     end: int = STILL_RUNNING
-    unit: Unit | None = None
+    ward_kind: WardKind | None = None
     ward: str = ""
     bed: str = ""
+    visit: str = ""
+    """Names the hospital visit: the same for every stay within it."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +51,8 @@ class Chart:
     skipped: Sequence[Skipped] = ()
     gaps: Sequence[str] = ()
     """Parts of the record that a fault kept from us. With any, the patient is never `low`."""
-    partial: bool = False
-    """The caller sent part of the record, and there was no server to ask for the rest."""
+    not_offered: Sequence[str] = ()
+    """Parts of the record that the server never gives. The patient may be `low` without them."""
 
     def checked(self) -> "Chart":
         """Ready to assess: rounded, rid of implausible values, in order, and with the values that can be derived."""
@@ -77,4 +72,5 @@ class Chart:
 
     def _implausible(self, reading: np.void) -> Skipped:
         measure = BY_INDEX[reading["measure"]]
-        return Skipped(self.source(reading["source"]), f"implausible value {reading['value']:g} for {measure.name}")
+        reason = f"implausible value {reading['value']:g} for {measure.name}"
+        return Skipped(self.source(reading["source"]), reason, "implausible", measure.name)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from models.assessment import Assessment, Tier
-from models.measures import HOUR
+from models.chart.measures import HOUR
 
 Answer = Literal["accepted", "already-treated", "not-infection", "comfort-care", "remind-later", "other"]
 Event = Literal["opened", "opened quietly", "worsened", "reminded", "treated", "recovered"]
@@ -46,7 +46,7 @@ class Signal(NamedTuple):
         return cls(
             int(assessment.at.timestamp()),
             assessment.tier,
-            not (assessment.gaps or assessment.partial),
+            not (assessment.gaps or assessment.not_offered),
             frozenset(assessment.concerns),
             lactate.value if lactate and not lactate.stale else None,
             int(treated.timestamp()) if treated else None,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.measures import BY_INDEX, HOUR, INDEX, Values
-from models.readings import Readings, in_order, plausible, rounded
+from models.chart.measures import BY_INDEX, HOUR, INDEX, Values
+from models.chart.readings import Readings, in_order, plausible, rounded
 
 NEW_COURSE_AFTER_HOURS = 48
 """A dose starts a course when the same antibiotic was not given for this long."""

@@ -1,16 +1,15 @@
 """Tells what kind of history a path holds, and reads it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
 
-from cds_service import measurements
-from cds_service.commands.terminal import warn
 from fhir_mappings.files import Archive, is_fhir_name
+from fhir_mappings.history import long_tables
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart import Chart
+from models.chart.chart import Chart
 from models.errors import InputError
 from models.training import physionet, vienna, who
 from models.training.cases import Case, check_units
@@ -25,14 +24,21 @@ _PUBLISHED = {
 }
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz")
 
+Warn = Callable[[Sequence[str]], None]
+
+
+def unheard(warnings: Sequence[str]) -> None:
+    """For a caller with no user to tell."""
+
 
 @dataclass(frozen=True)
-class History:
+class DataSet:
     """How to read a site's own data. The published data sets bring their own labels and units."""
 
     labelling: Labelling = RECIPES["adult"].labelling
     outcomes: Path | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    warn: Warn = unheard
 
     def stream(self, paths: Sequence[Path]) -> Iterator[Case]:
         exports, zone = [], self.vocabulary.timezone
@@ -45,15 +51,15 @@ class History:
             for file in (file for file in files if file.suffix.lower() == ".psv"):
                 stays[file.parent if path.is_dir() else path].append(file)
             if not (exported or tables or stays):
-                expected = "; ".join(", ".join(columns) for columns in (measurements.REQUIRED, *_PUBLISHED))
+                expected = "; ".join(", ".join(columns) for columns in (long_tables.REQUIRED, *_PUBLISHED))
                 raise InputError(f"{path}: no FHIR, and no table with one of these sets of columns: {expected}")
             for cases in (*tables, *(physionet.read_psv(psv, folder) for folder, psv in stays.items())):
                 yield from cases
         if exports:
             archive = Archive(exports)
-            onsets = measurements.read_outcomes(self.outcomes, zone) if self.outcomes else None
+            onsets = long_tables.read_outcomes(self.outcomes, zone) if self.outcomes else None
             yield from self._cases(archive.charts(self.vocabulary), onsets, exports[0].stem)
-            warn(archive.problems)
+            self.warn(archive.problems)
 
     def _table(self, file: Path, *, named: bool) -> Iterator[Case] | None:
         if file.suffix.lower() == ".parquet":
@@ -61,7 +67,7 @@ class History:
         if file.suffix.lower() == ".psv" or not (named or file.name.lower().endswith(_TABLE_SUFFIXES)):
             return None
         text = text_of(file)
-        for required in (*_PUBLISHED, measurements.REQUIRED):
+        for required in (*_PUBLISHED, long_tables.REQUIRED):
             if header := find_header(text, required):
                 names, separator, start = header
                 table = parse_rows(text[start:], names, separator, file)
@@ -69,11 +75,9 @@ class History:
                     return _PUBLISHED[required](table, file)
                 # With no zone anywhere, the two tables are taken to share a clock.
                 onsets = (
-                    measurements.read_outcomes(self.outcomes, self.vocabulary.timezone or UTC)
-                    if self.outcomes
-                    else None
+                    long_tables.read_outcomes(self.outcomes, self.vocabulary.timezone or UTC) if self.outcomes else None
                 )
-                return self._cases(measurements.read_measurements(table, file, self.vocabulary), onsets, file.stem)
+                return self._cases(long_tables.read_measurements(table, file, self.vocabulary), onsets, file.stem)
         return None
 
     def _cases(self, charts: Iterable[Chart], onsets: Mapping[str, list[int]] | None, site: str) -> Iterator[Case]:
@@ -87,14 +91,14 @@ class History:
             )
             if case := labelled(chart, own, self.labelling, site):
                 yield case
-        warn(
+        self.warn(
             [f"{len(unmatched)} patients with an onset are not in {site}, such as {min(unmatched)}"]
             if unmatched
             else []
         )
 
 
-def collect(cases: Iterable[Case]) -> list[Case]:
+def collect(cases: Iterable[Case], warn: Warn = unheard) -> list[Case]:
     found = list(cases)
     if not found:
         raise InputError("the data holds no patient with vital signs at an age that this recipe covers")

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from models.assessment import HIGH
+from models.chart.measures import HOUR, INDEX, Values
+from models.chart.snapshot import Snapshot, once
 from models.features.bedside import vasoactive_drugs
-from models.measures import HOUR, INDEX, Values
-from models.snapshot import Snapshot, once
-from models.tiers import Verdict
+from models.policy.tiers import Verdict
 
 TREATMENT_WITHIN_HOURS = 24
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from models.chart import INTENSIVE_CARE, Chart, Unit
-from models.measures import BY_INDEX, DAY, HOUR, INDEX, LOOK_BACK_HOURS, SHELF_HOURS, YEAR, Values
-from models.readings import Readings, Times
+from models.chart.chart import INTENSIVE_CARE, Chart, WardKind
+from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX, LOOK_BACK_HOURS, SHELF_HOURS, YEAR, Values
+from models.chart.readings import Readings, Times
 
-UNITS: tuple[Unit, ...] = get_args(Unit)
+WARD_KINDS: tuple[WardKind, ...] = get_args(WardKind)
 Result = TypeVar("Result")
 Indices = NDArray[np.int64]
 
@@ -141,7 +141,7 @@ class Snapshot:
 
     def _place_patients(self, moments: Sequence[Times]) -> None:
         facts = np.full((5, len(self)), np.nan)
-        self.age_years, self.male, self.unit, self.hours_in_unit, self.hours_before_icu = facts
+        self.age_years, self.male, self.ward_kind, self.hours_in_unit, self.hours_before_icu = facts
         self.dead = np.zeros(len(self), bool)
         end = 0
         for chart, times in zip(self.charts, moments, strict=True):
@@ -153,12 +153,12 @@ class Snapshot:
             if chart.patient.sex:
                 self.male[start:end] = chart.patient.sex == "male"
             # Where stays overlap, the one that began last says where the patient is.
-            for stay in sorted(chart.stays, key=lambda stay: (stay.start, stay.unit or "")):
+            for stay in sorted(chart.stays, key=lambda stay: (stay.start, stay.ward_kind or "")):
                 rows = slice(start + times.searchsorted(stay.start), start + times.searchsorted(stay.end, "right"))
-                self.unit[rows] = UNITS.index(stay.unit) if stay.unit else np.nan
+                self.ward_kind[rows] = WARD_KINDS.index(stay.ward_kind) if stay.ward_kind else np.nan
                 self.hours_in_unit[rows] = (self.at[rows] - stay.start) / HOUR
                 waited = (stay.start - stay.admitted) / HOUR
-                self.hours_before_icu[rows] = waited if stay.unit in INTENSIVE_CARE else np.nan
+                self.hours_before_icu[rows] = waited if stay.ward_kind in INTENSIVE_CARE else np.nan
 
 
 def once(compute: Callable[[Snapshot], Result]) -> Callable[[Snapshot], Result]:

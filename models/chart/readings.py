@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from models.measures import ANY_AGE, MID_NORMAL, ROUNDING, Values
+from models.chart.measures import ANY_AGE, MID_NORMAL, ROUNDING, Values
 
 READING = np.dtype([
     ("measure", np.int64),  # its index in the table of measures

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from models.assessment import HIGH, INTERMEDIATE, LOW, UNKNOWN
-from models.cohorts import Cohort, Limit
-from models.measures import Values
+from models.chart.measures import Values
+from models.chart.snapshot import Indices, Snapshot
 from models.opinion import Opinion, Rows
-from models.snapshot import Indices, Snapshot
+from models.policy.cohorts import Cohort, Limit
 
 NEEDED_FOR_LOW = "a heart rate and two of respiratory rate, temperature, pressure and SpO2 from the last 8 hours"
 _VITALS = ("heart_rate", "respiratory_rate", "temperature", "spo2", "systolic_bp", "mean_bp")

@@ -18,9 +18,9 @@ from fhir_mappings.charts import BIRTH_TIME, to_chart
 from fhir_mappings.medications import named
 from fhir_mappings.times import instant, seconds
 from fhir_mappings.vocabulary import LOINC, OWN, Vocabulary
-from models.chart import Chart
+from models.chart.chart import Chart
+from models.chart.measures import BY_INDEX, HOUR
 from models.errors import InputError
-from models.measures import BY_INDEX, HOUR
 from models.training.tables import numbers, plain, read_table, times
 
 REQUIRED = ("patient_id", "birth", "time", "measure", "value")

@@ -55,7 +55,7 @@ def shipped_rows(package: str, name: str) -> list[dict[str, str]]:
 
 BY_INDEX = [
     msgspec.convert({"index": index, **row}, Measure, strict=False)
-    for index, row in enumerate(shipped_rows("models", "measures.csv"))
+    for index, row in enumerate(shipped_rows("models.chart", "measures.csv"))
 ]
 MEASURES = {measure.name: measure for measure in BY_INDEX}
 INDEX = {measure.name: measure.index for measure in BY_INDEX}

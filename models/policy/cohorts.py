@@ -6,6 +6,8 @@ from itertools import takewhile
 
 import numpy as np
 
+from models.chart.measures import MEASURES
+from models.chart.snapshot import Snapshot
 from models.criteria import kaiser, red_flags
 from models.criteria.canadian_icu import published_odds, published_path
 from models.criteria.ema import ema, ema_signs
@@ -24,10 +26,8 @@ from models.features.birth import postmenstrual_weeks
 from models.features.heart_rate_characteristics import Characteristics
 from models.features.insulin import insulin_sensitivity
 from models.fitted import Fitted
-from models.measures import MEASURES
 from models.opinion import Opinion, Rows
 from models.pack import Pack
-from models.snapshot import Snapshot
 
 Judge = Callable[[Snapshot], Opinion]
 Limit = float | Callable[[Snapshot], Rows] | None
