@@ -1,5 +1,7 @@
 """The rows of a chart, as one numpy record array. Times are whole seconds since 1970, UTC."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -23,6 +25,20 @@ _IDENTITY = ("measure", "time", "until", "value", "note")
 
 STILL_RUNNING = 2**38
 """The `until` of a treatment with no end yet: later than any date that FHIR can write."""
+
+
+class Reading(NamedTuple):
+    """One row, with the fields of `READING` in the same order: `np.array(rows, READING)` packs a list of them."""
+
+    measure: int
+    time: int
+    until: int
+    known: int
+    value: float
+    source: int
+    note: int = 0
+    bound: int = 0
+    derived: bool = False
 
 
 def readings_at(measures: ArrayLike, times: ArrayLike, values: Values) -> Readings:
