@@ -147,12 +147,12 @@ def insulin(data):
     for chart in Archive([folder]).charts(Vocabulary.of_site(Path("tests/mimic-site.toml"))):
         own = drawn[chart.patient.id]
         readings = readings_at(INDEX["glucose"], own["at"].to_numpy(), own.valuenum.to_numpy() / 18.016)
-        now = Snapshot(
+        snapshot = Snapshot(
             [replace(chart, readings=np.concatenate([chart.readings, readings])).checked()],
             [np.unique(readings["time"])],
         )
-        infused += (now.highest("insulin", 0) > 0).sum()
-        found += [1e4 * value for value in insulin_sensitivity(now).value if value > 0]
+        infused += (snapshot.highest("insulin", 0) > 0).sum()
+        found += [1e4 * value for value in insulin_sensitivity(snapshot).value if value > 0]
     print(
         f"{infused} draws during an infusion; a sensitivity at {len(found)}; quartiles ×10⁻⁴",
         np.percentile(found, (25, 50, 75)).round(2),

@@ -51,8 +51,8 @@ def test_cutting_a_chart_changes_nothing_before_the_cut(events, cut):
 @given(EVENTS, EVENTS, st.integers(0, 420))
 def test_windows_agree_with_plain_loops_whatever_else_is_in_the_snapshot(events, others, quarter):
     chart, at = irregular(events), START + 900 * quarter
-    now = Snapshot([irregular(others), chart], [np.array([at - HOUR, at + HOUR]), np.array([at])])
-    grid = hourly(now, MEASURES, 48)
+    snapshot = Snapshot([irregular(others), chart], [np.array([at - HOUR, at + HOUR]), np.array([at])])
+    grid = hourly(snapshot, MEASURES, 48)
     mean, sd = mean_and_sd(grid, [(0, 24)])
     for place, measure in enumerate(MEASURES):
         seen = [
@@ -67,7 +67,7 @@ def test_windows_agree_with_plain_loops_whatever_else_is_in_the_snapshot(events,
         np.testing.assert_allclose(
             [mean[0, place, 2], sd[0, place, 2]], [np.mean(day), np.std(day)] if day else np.nan, atol=1e-9
         )
-        np.testing.assert_array_equal(previous(now, MEASURES, 48)[place, 2], earlier[-1] if earlier else np.nan)
+        np.testing.assert_array_equal(previous(snapshot, MEASURES, 48)[place, 2], earlier[-1] if earlier else np.nan)
 
 
 def risk(chart):

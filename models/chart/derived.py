@@ -22,8 +22,14 @@ class Formula(NamedTuple):
     """Further inputs that a laboratory leaves out when it saw none."""
 
 
-def _immature_share(bands: Values, mature: Values, *younger: Values) -> Values:
-    immature: Values = bands + sum(younger)
+def _mean_pressure(systolic: Values, diastolic: Values) -> Values:
+    return np.where(systolic > diastolic, (systolic + 2 * diastolic) / 3, np.nan)
+
+
+def _immature_to_total(bands: Values, neutrophils: Values, metamyelocytes: Values, myelocytes: Values) -> Values:
+    """A neutrophil count takes in the bands, but not the younger forms."""
+    immature = bands + (metamyelocytes + myelocytes)
+    mature = neutrophils - bands
     return immature / (immature + mature)
 
 
@@ -37,17 +43,16 @@ _CELLS = (
     "monocytes",
     "eosinophils",
 )
-_YOUNGER = ("metamyelocytes", "myelocytes")
 
 # In order: a formula may use the result of an earlier one.
 FORMULAS = (
-    Formula("mean_bp", ("systolic_bp", "diastolic_bp"), lambda s, d: np.where(s > d, (s + 2 * d) / 3, np.nan)),
+    Formula("mean_bp", ("systolic_bp", "diastolic_bp"), _mean_pressure),
     Formula("gcs", ("gcs_eye", "gcs_verbal", "gcs_motor"), lambda eye, verbal, motor: eye + verbal + motor),
     Formula("pf_ratio", ("pao2", "fio2"), lambda pao2, fio2: 100 * pao2 / fio2, within_hours=8),
     *(Formula(cells, (f"{cells}_percent", "wbc"), lambda share, wbc: share * wbc / 100) for cells in _CELLS),
     Formula("neutrophils", ("segmented",), np.add, if_reported=("bands",)),
     *(Formula(f"{cells}_percent", (cells, "wbc"), lambda count, wbc: 100 * count / wbc) for cells in _CELLS),
-    Formula("it_ratio", ("bands", "neutrophils"), lambda b, n, *y: _immature_share(b, n - b, *y), if_reported=_YOUNGER),
+    Formula("it_ratio", ("bands", "neutrophils"), _immature_to_total, if_reported=("metamyelocytes", "myelocytes")),
 )
 
 
@@ -58,7 +63,10 @@ def with_derived(readings: Readings) -> Readings:
     charted = {BY_INDEX[i].name: readings[edges[i] : edges[i + 1]] for i in set(readings["measure"].tolist())}
     found = [_course_starts(charted["antibiotic"])] if "antibiotic" in charted else []
     for formula in FORMULAS:
-        if all(name in charted for name in formula.inputs) and len(new := _apply(formula, charted)):
+        if not all(name in charted for name in formula.inputs):
+            continue
+        new = _apply(formula, charted)
+        if len(new):
             found.append(new)
             old = charted.get(formula.measure)
             charted[formula.measure] = new if old is None else in_order(np.concatenate([old, new]))
@@ -66,18 +74,23 @@ def with_derived(readings: Readings) -> Readings:
 
 
 def _apply(formula: Formula, charted: Mapping[str, Readings]) -> Readings:
+    """A result at the time of each reading of the first input, known once all its inputs are."""
     first = charted[formula.inputs[0]]
     if formula.measure in charted:
         measured, there = _beside(first, charted[formula.measure], 0)
-        first = first.compress(~there | (measured["known"] > first["known"]))
+        already_measured = there & (measured["known"] <= first["known"])
+        first = first.compress(~already_measured)
         if not len(first):
             return first
     result, values = first.copy(), [first["value"]]
     for name in formula.inputs[1:] + formula.if_reported:
-        other, there = _beside(first, charted.get(name, first), formula.within_hours)
-        there &= name in charted
-        values.append(np.where(there, other["value"], 0 if name in formula.if_reported else np.nan))
-        result["known"] = np.maximum(result["known"], other["known"] * there)
+        when_lacking = 0.0 if name in formula.if_reported else np.nan
+        if name in charted:
+            other, there = _beside(first, charted[name], formula.within_hours)
+            values.append(np.where(there, other["value"], when_lacking))
+            result["known"] = np.where(there, np.maximum(result["known"], other["known"]), result["known"])
+        else:
+            values.append(np.full(len(first), when_lacking))
     with np.errstate(divide="ignore", invalid="ignore"):
         result["value"] = formula.compute(*values)
     result["measure"], result["derived"] = INDEX[formula.measure], 1
@@ -86,18 +99,18 @@ def _apply(formula: Formula, charted: Mapping[str, Readings]) -> Readings:
 
 
 def _beside(readings: Readings, others: Readings, hours: float) -> tuple[Readings, np.typing.NDArray[np.bool_]]:
-    """For each reading the last of `others` at or before it, and whether that one is at most `hours` older."""
-    before = others.take(others["time"].searchsorted(readings["time"], "right") - 1)
-    gap = readings["time"] - before["time"]
-    return before, (gap >= 0) & (gap <= hours * HOUR)
+    """For each reading the last of `others` at or before it, and whether there is one at most `hours` older."""
+    index = others["time"].searchsorted(readings["time"], "right") - 1
+    before = others.take(index)
+    return before, (index >= 0) & (readings["time"] - before["time"] <= hours * HOUR)
 
 
 def _course_starts(doses: Readings) -> Readings:
     last_given: dict[int, int] = {}
-    first = []
+    starts_course = []
     for time, until, drug in doses[["time", "until", "note"]].tolist():
-        first.append(drug not in last_given or time - last_given[drug] > NEW_COURSE_AFTER_HOURS * HOUR)
+        starts_course.append(drug not in last_given or time - last_given[drug] > NEW_COURSE_AFTER_HOURS * HOUR)
         last_given[drug] = until
-    starts = doses.compress(first)
+    starts = doses.compress(starts_course)
     starts["measure"], starts["until"], starts["derived"] = INDEX["antibiotic_start"], starts["time"], 1
     return starts

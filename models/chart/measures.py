@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Values = NDArray[np.float64]
 """Numbers in which NaN means unknown."""
@@ -37,14 +37,21 @@ class Measure(msgspec.Struct, frozen=True):
     """UCUM. A measure with no unit is a yes (1) or a no (0)."""
     normal_low: float = float("nan")
     normal_high: float = float("nan")
-
     infant_highest: float | None = None
     adult_lowest: float | None = None
     adult_highest: float | None = None
 
     def oddness(self, value: float) -> float:
         """How many widths of the normal range a value lies outside it. NaN without a range or a value."""
-        return max(self.normal_low - value, value - self.normal_high) / (self.normal_high - self.normal_low or 1)
+        width = self.normal_high - self.normal_low
+        beyond = max(self.normal_low - value, value - self.normal_high)
+        return beyond if width == 0 else beyond / width
+
+
+def quotient(dividend: ArrayLike, divisor: ArrayLike) -> Values:
+    """Unknown where the divisor is zero."""
+    result: Values = np.divide(dividend, np.where(np.equal(divisor, 0), np.nan, divisor))
+    return result
 
 
 def shipped_rows(package: str, name: str) -> list[dict[str, str]]:
@@ -60,9 +67,10 @@ BY_INDEX = [
 MEASURES = {measure.name: measure for measure in BY_INDEX}
 INDEX = {measure.name: measure.index for measure in BY_INDEX}
 
+# Plausible values, as [lowest or highest, measure].
 ANY_AGE = np.array([(m.lowest, m.highest) for m in BY_INDEX]).T
 IN_INFANTS = np.array([(m.lowest, m.infant_highest or m.highest) for m in BY_INDEX]).T
 IN_ADULTS = np.array([(m.adult_lowest or m.lowest, m.adult_highest or m.highest) for m in BY_INDEX]).T
 ROUNDING = np.array([10.0**measure.decimals for measure in BY_INDEX])
 SHELF_HOURS = np.array([measure.shelf_hours for measure in BY_INDEX])
-MID_NORMAL = np.nan_to_num([(measure.normal_low + measure.normal_high) / 2 for measure in BY_INDEX])
+MID_NORMAL = np.nan_to_num([(measure.normal_low + measure.normal_high) / 2 for measure in BY_INDEX], nan=0)

@@ -16,7 +16,7 @@ READING = np.dtype([
     ("source", np.int32),  # a number that the chart can turn into the name of a resource
     ("note", np.int16),  # its index in the chart's notes: a drug or an organism
     ("bound", np.int8),  # -1 for "less than", 1 for "more than"
-    ("derived", np.int8),
+    ("derived", np.int8),  # 1 if it was worked out from other readings
 ])  # fmt: skip
 Readings = NDArray[np.void]
 Times = NDArray[np.int64]
@@ -53,13 +53,15 @@ def rounded(readings: Readings) -> Readings:
     """At each measure's own precision, so that 100.4 °F is 38.0 °C and not a hair above a limit."""
     readings = readings.copy()
     scale = ROUNDING[readings["measure"]]
-    readings["value"] = np.rint(readings["value"].clip(-1e12, 1e12) * scale) / scale
+    values = readings["value"].clip(-1e12, 1e12)  # far beyond anything plausible, and scaling cannot overflow
+    readings["value"] = np.rint(values * scale) / scale
     return readings
 
 
 def plausible(readings: Readings, bounds: Values = ANY_AGE) -> NDArray[np.bool_]:
     measure, value = readings["measure"], readings["value"]
-    within: NDArray[np.bool_] = (value >= bounds[0][measure]) & (value <= bounds[1][measure])
+    lowest, highest = bounds
+    within: NDArray[np.bool_] = (value >= lowest[measure]) & (value <= highest[measure])
     return within
 
 
@@ -70,8 +72,9 @@ def in_order(readings: Readings) -> Readings:
     """
     measure, time, value = readings["measure"], readings["time"], readings["value"]
     oddness = np.abs(value - MID_NORMAL[measure])
+    # `lexsort` goes by the last key first.
     keys = (readings["note"], value, oddness, readings["known"], -readings["derived"], time, measure)
     ordered = readings.take(np.lexsort(keys))
-    fresh = np.ones(len(ordered), bool)
-    fresh[1:] = np.any([ordered[key][1:] != ordered[key][:-1] for key in _IDENTITY], axis=0)
-    return ordered.compress(fresh)
+    repeat = np.zeros(len(ordered), bool)
+    repeat[1:] = np.all([ordered[key][1:] == ordered[key][:-1] for key in _IDENTITY], axis=0)
+    return ordered.compress(~repeat)

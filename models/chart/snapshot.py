@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.chart.chart import INTENSIVE_CARE, Chart, WardKind
-from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX, LOOK_BACK_HOURS, SHELF_HOURS, YEAR, Values
+from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX, LOOK_BACK_HOURS, SHELF_HOURS, YEAR, Values, quotient
 from models.chart.readings import Readings, Times
 
 WARD_KINDS: tuple[WardKind, ...] = get_args(WardKind)
@@ -36,6 +36,30 @@ class History(NamedTuple):
 
 
 class Snapshot:
+    at: Times
+    """Each row's moment."""
+    chart: Indices
+    """Each row's index in `charts`."""
+    readings: Readings
+    """Of all the charts, by measure."""
+
+    # Tables of [measure, row], about the newest reading in view, however stale.
+    newest: Indices
+    """Its index in `readings`, or -1."""
+    value: Values
+    hours_old: Values
+
+    # For each row.
+    age_years: Values
+    male: Values
+    dead: NDArray[np.bool_]
+    ward_kind: Values
+    """An index in `WARD_KINDS`. Ask `in_ward` for a kind by its name."""
+    hours_in_unit: Values
+    """Since the present stay began."""
+    hours_before_icu: Values
+    """From admission until the present stay began, where that is in adult intensive care."""
+
     def __init__(self, charts: Sequence[Chart], moments: Sequence[Times]) -> None:
         """`moments` holds, for each chart, its times in rising order."""
         self.charts = charts
@@ -43,6 +67,7 @@ class Snapshot:
         self.chart = np.arange(len(charts)).repeat([len(times) for times in moments])
         self.memory: dict[object, Any] = {}
         self._pair_readings()
+        self._find_newest()
         self._place_patients(moments)
 
     def __len__(self) -> int:
@@ -65,6 +90,18 @@ class Snapshot:
         """The newest value of each measure, if at most `hours` old, as [measure, row]."""
         chosen = [INDEX[measure] for measure in measures]
         return np.where(self.hours_old[chosen] <= hours, self.value[chosen], np.nan)
+
+    def has(self, measures: Sequence[str], hours: float) -> NDArray[np.bool_]:
+        """Whether each measure has a value at most `hours` old, as [measure, row]."""
+        return self.hours_since(measures) <= hours
+
+    def hours_since(self, measures: Sequence[str]) -> Values:
+        """The age of each measure's newest value in view, as [measure, row]."""
+        return self.hours_old.take([INDEX[measure] for measure in measures], axis=0)
+
+    def in_ward(self, kind: WardKind) -> NDArray[np.bool_]:
+        rows: NDArray[np.bool_] = self.ward_kind == WARD_KINDS.index(kind)
+        return rows
 
     def history(self, first: str, last: str | None = None) -> History:
         """Of one measure, or of all from `first` to `last` in the table of measures."""
@@ -96,14 +133,15 @@ class Snapshot:
     def hours_running(self, measure: str) -> Values:
         """Since the earliest start in view, for a treatment that is current."""
         seen, began = self.history(measure), np.full(len(self), np.nan)
-        np.fmin.at(began, seen.row, np.where(seen.value > 0, self.readings["time"][seen.reading], np.nan))
+        given = seen.value > 0
+        np.fmin.at(began, seen.row[given], self.readings["time"][seen.reading[given]].astype(float))
         return np.where(self.ongoing(measure) > 0, (self.at - began) / HOUR, np.nan)
 
     def mean(self, measure: str, hours: float) -> Values:
         seen = self.history(measure)
-        rows, values = seen.row[seen.hours_ago <= hours], seen.value[seen.hours_ago <= hours]
-        counts = np.bincount(rows, minlength=len(self))
-        return np.bincount(rows, values, len(self)) / np.where(counts, counts, np.nan)
+        recent = seen.hours_ago <= hours
+        rows, values = seen.row[recent], seen.value[recent]
+        return quotient(np.bincount(rows, values, len(self)), np.bincount(rows, minlength=len(self)))
 
     def _reduce(self, how: np.ufunc, measure: str, hours: float) -> Values:
         result = np.full(len(self), np.nan)
@@ -117,31 +155,34 @@ class Snapshot:
         readings = np.concatenate([chart.readings for chart in self.charts])
         owner = np.arange(len(self.charts)).repeat([len(chart.readings) for chart in self.charts])
         by_measure = readings["measure"].argsort(kind="stable")
-        readings = readings.take(by_measure)
-        self.readings: Readings = readings
-        shift, line = owner[by_measure] * _CHART_STRIDE, self.chart * _CHART_STRIDE + self.at
+        self.readings = readings = readings.take(by_measure)
+        shift = owner[by_measure] * _CHART_STRIDE
+        time_line = self.chart * _CHART_STRIDE + self.at
 
-        first_row = line.searchsorted(shift + readings["known"])
-        end_row = line.searchsorted(shift + readings["until"] + _IN_VIEW[readings["measure"]], "right")
-        rows = np.maximum(end_row - first_row, 0)
-        reading = np.arange(len(readings)).repeat(rows)
-        row = np.arange(len(reading)) + (first_row + rows - rows.cumsum()).repeat(rows)
-        measure = readings["measure"].repeat(rows)
-        hours_ago = np.maximum(self.at[row] - readings["until"].repeat(rows), 0) / HOUR
-        self._history = History(row, reading, measure, hours_ago, readings["value"].repeat(rows))
+        # The rows that see a reading follow one another, from `first_row` up to `end_row`.
+        first_row = time_line.searchsorted(shift + readings["known"])
+        end_row = time_line.searchsorted(shift + readings["until"] + _IN_VIEW[readings["measure"]], "right")
+        pairs = np.maximum(end_row - first_row, 0)
+        first_pair = pairs.cumsum() - pairs
+
+        reading = np.arange(len(readings)).repeat(pairs)
+        row = np.arange(len(reading)) + (first_row - first_pair).repeat(pairs)
+        measure = readings["measure"].repeat(pairs)
+        hours_ago = np.maximum(self.at[row] - readings["until"].repeat(pairs), 0) / HOUR
+        self._history = History(row, reading, measure, hours_ago, readings["value"].repeat(pairs))
         self._edges: list[int] = measure.searchsorted(np.arange(len(BY_INDEX) + 1)).tolist()
 
-        # Tables of [measure, row]. Index -1 stands for no reading, and picks the NaN appended here.
-        newest = np.full((len(BY_INDEX), len(self)), -1)
-        np.maximum.at(newest.ravel(), measure * len(self) + row, np.arange(len(row)))
-        self.newest: Indices = np.append(reading, -1)[newest]
-        self.value: Values = np.append(self._history.value, np.nan)[newest]
-        self.hours_old: Values = np.append(hours_ago, np.nan)[newest]
+    def _find_newest(self) -> None:
+        seen = self._history
+        newest = last_in_each((seen.measure, seen.row), np.arange(len(seen.row)), (len(BY_INDEX), len(self)))
+        self.newest = np.append(seen.reading, -1)[newest]
+        self.value = pick(seen.value, newest)
+        self.hours_old = pick(seen.hours_ago, newest)
         self._current = np.where(self.hours_old <= SHELF_HOURS[:, None], self.value, np.nan)
 
     def _place_patients(self, moments: Sequence[Times]) -> None:
-        facts = np.full((5, len(self)), np.nan)
-        self.age_years, self.male, self.ward_kind, self.hours_in_unit, self.hours_before_icu = facts
+        unknown = np.full((5, len(self)), np.nan)
+        self.age_years, self.male, self.ward_kind, self.hours_in_unit, self.hours_before_icu = unknown
         self.dead = np.zeros(len(self), bool)
         end = 0
         for chart, times in zip(self.charts, moments, strict=True):
@@ -161,14 +202,26 @@ class Snapshot:
                 self.hours_before_icu[rows] = waited if stay.ward_kind in INTENSIVE_CARE else np.nan
 
 
+def last_in_each(cells: Sequence[Indices], pairs: Indices, shape: tuple[int, ...]) -> Indices:
+    """A table of the latest of the `pairs` that fall in each cell, or -1. `cells` has their places on each axis."""
+    last = np.full(shape, -1)
+    np.maximum.at(last.ravel(), np.ravel_multi_index(tuple(cells), shape), pairs)
+    return last
+
+
+def pick(values: Values, indices: Indices) -> Values:
+    """Unknown where the index is -1."""
+    return np.append(values, np.nan)[indices]
+
+
 def once(compute: Callable[[Snapshot], Result]) -> Callable[[Snapshot], Result]:
     """For a result that several models share: work it out once for each snapshot."""
 
     @wraps(compute)
-    def remembered(now: Snapshot) -> Result:
-        if compute not in now.memory:
-            now.memory[compute] = compute(now)
-        result: Result = now.memory[compute]
+    def remembered(snapshot: Snapshot) -> Result:
+        if compute not in snapshot.memory:
+            snapshot.memory[compute] = compute(snapshot)
+        result: Result = snapshot.memory[compute]
         return result
 
     return remembered

@@ -1,98 +1,134 @@
-"""The adult committee's inputs. All come from the last 48 hours, and none can tell day 3 of a stay from day 30."""
+"""The adult committee's inputs. All come from the last 48 hours, and none can tell day 3 of a stay from day 30.
+
+The limits and offsets here only shape inputs for fitting. They are this product's own, and no clinical thresholds.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from models.chart.measures import INDEX, Values
+from models.chart.measures import Values, quotient
 from models.chart.snapshot import Snapshot
 from models.criteria.canadian_icu import BEDSIDE, bedside_criteria
 from models.criteria.news2 import news2
 from models.criteria.sirs import sirs
-from models.features.bedside import platelets_failing
-from models.features.feature_set import FeatureSet
+from models.features.bedside import ROOM_AIR_FIO2, platelets_failing
+from models.features.feature_set import Column, FeatureSet, adult_age, for_each
 from models.features.insulin import insulin_sensitivity
 from models.features.windows import hourly, mean_and_sd, previous
+from models.opinion import Rows
 
 HOURS = 48
 SUB_MODEL_HOURS = 12
-VITALS = ("heart_rate", "respiratory_rate", "temperature", "mean_bp", "systolic_bp", "diastolic_bp", "spo2", "fio2")
-# Each list takes in the one before. Of the last few, all that tells is that someone ordered them.
-_CHANGING = ("wbc", "platelets", "haemoglobin", "lactate", "creatinine", "bun", "bilirubin", "aptt")
-_VALUED = (
-    *_CHANGING, "etco2", "glucose", "ph", "paco2", "sao2", "bicarbonate", "base_excess", "potassium", "phosphate",
-    "calcium", "ast",
-)  # fmt: skip
-LABS = (*_VALUED, "chloride", "magnesium", "alp", "troponin", "fibrinogen")
+VITAL_SIGNS = ("heart_rate", "respiratory_rate", "temperature", "mean_bp", "systolic_bp", "diastolic_bp", "spo2")
 SUB_MODEL_TESTS = ("wbc", "platelets", "glucose", "lactate", "creatinine", "bilirubin", "ph", "paco2", "bicarbonate")
 
-_OF_VITALS = (
-    "last",
-    "mean6",
-    "mean24",
-    "mean48",
-    "sd6",
-    "sd24",
-    "min6",
-    "max6",
-    "min24",
-    "max24",
-    "change24",
-    "change6",
-)
-_LAB_ROWS = [INDEX[lab] for lab in LABS]
-_LIMITS = np.array([100, 22, 38, 65])[:, None]  # of the first four vital signs
-_WITHIN = HOURS - 1e-6  # keeps a value of exactly 48 hours ago out, as the hourly grid does
+_BEDSIDE_SIGNS = (*VITAL_SIGNS, "fio2")
+_FIO2 = _BEDSIDE_SIGNS.index("fio2")
+_TIME_ABOVE = {"heart_rate": 100, "respiratory_rate": 22, "temperature": 38, "mean_bp": 65}
+
+# Each list takes in the one before. Of the last few, all that tells is that someone ordered them.
+_LABS_BY_CHANGE = ("wbc", "platelets", "haemoglobin", "lactate", "creatinine", "bun", "bilirubin", "aptt")
+_LABS_BY_VALUE = (
+    *_LABS_BY_CHANGE, "etco2", "glucose", "ph", "paco2", "sao2", "bicarbonate", "base_excess", "potassium",
+    "phosphate", "calcium", "ast",
+)  # fmt: skip
+_LABS_BY_AGE = (*_LABS_BY_VALUE, "chloride", "magnesium", "alp", "troponin", "fibrinogen")
+
+_UNDER_48_HOURS = HOURS - 1e-6  # keeps a value of exactly 48 hours ago out, as the hourly grid does
 
 
-def _compute(now: Snapshot) -> Values:
-    grid, last = hourly(now, VITALS, HOURS), now.within(VITALS, _WITHIN)
-    # Where the model was fitted, FiO2 was charted only for patients given oxygen. Room air must not look like that.
-    grid[:, -1][grid[:, -1] <= 21] = np.nan
-    last[-1][last[-1] <= 21] = np.nan
-    mean, sd = mean_and_sd(grid, ((0, 6), (0, 24), (0, HOURS), (6, HOURS)))
-    extremes = [extreme.reduce(grid[:hours]) for hours in (6, 24) for extreme in (np.fmin, np.fmax)]
+def _columns(snapshot: Snapshot) -> Iterator[Column]:
+    signs = snapshot.within(_BEDSIDE_SIGNS, _UNDER_48_HOURS)
+    signs[_FIO2] = _without_room_air(signs[_FIO2])
+    labs = snapshot.within(_LABS_BY_AGE, _UNDER_48_HOURS)
+    last = dict(zip((*_BEDSIDE_SIGNS, *_LABS_BY_AGE), (*signs, *labs), strict=True))
+
+    trends = dict(_trends(snapshot, signs))
+    yield from trends.items()
+    yield from _laboratory(snapshot, last)
+    yield from _criteria(snapshot)
+
+    yield "temperature:distance", np.abs(last["temperature"] - 36.9)
+    yield "wbc:distance", np.abs(np.log(last["wbc"] / 8 + 0.01))
+    yield "fever_and_pulse", trends["heart_rate:mean6"] + 10 * trends["temperature:mean6"]
+    yield "shock_index", last["heart_rate"] / last["systolic_bp"]
+    yield "pulse_pressure", last["systolic_bp"] - last["diastolic_bp"]
+    yield "sf_ratio", last["spo2"] / last["fio2"]
+    fio2_or_air = np.where(np.isnan(last["fio2"]), ROOM_AIR_FIO2, last["fio2"])
+    yield "rox_index", last["spo2"] / fio2_or_air / last["respiratory_rate"]
+    yield "bun_to_creatinine", last["bun"] / last["creatinine"]
+    yield "sirs", sirs(snapshot).value
+    yield "news2", news2(snapshot).value
+    yield "insulin_sensitivity", insulin_sensitivity(snapshot).value
+
+    yield "age", adult_age(snapshot)
+    yield "male", snapshot.male
+    surgical, medical = snapshot.in_ward("surgical_icu"), snapshot.in_ward("medical_icu")
+    yield "surgical_icu", np.where(surgical | medical, surgical, np.nan)
+    yield "hours_in_unit", np.minimum(np.floor(snapshot.hours_in_unit), 24)
+    yield "log_hours_before_icu", np.log(snapshot.hours_before_icu + 0.01)
+
+
+def _without_room_air(fio2: Values) -> Values:
+    """Where the model was fitted, FiO2 was charted only for patients given oxygen. Room air must not look like that."""
+    return np.where(fio2 > ROOM_AIR_FIO2, fio2, np.nan)
+
+
+def _trends(snapshot: Snapshot, last: Values) -> Iterator[Column]:
+    """Of the bedside signs, whose newest values are `last`. A number in a name is how many hours it looks back."""
+    signs = _BEDSIDE_SIGNS
+    grid = hourly(snapshot, signs, HOURS)
+    grid[:, _FIO2] = _without_room_air(grid[:, _FIO2])
+    means, sds = mean_and_sd(grid, ((0, 6), (0, 24), (0, HOURS), (6, HOURS)))
+    mean6, mean24, mean48, mean_before_6 = means
+    sd6, sd24, _, _ = sds
+
+    yield from for_each(signs, "last", last)
+    yield from for_each(signs, "mean6", mean6)
+    yield from for_each(signs, "mean24", mean24)
+    yield from for_each(signs, "mean48", mean48)
+    yield from for_each(signs, "sd6", sd6)
+    yield from for_each(signs, "sd24", sd24)
+    yield from for_each(signs, "min6", np.fmin.reduce(grid[:6]))
+    yield from for_each(signs, "max6", np.fmax.reduce(grid[:6]))
+    yield from for_each(signs, "min24", np.fmin.reduce(grid[:24]))
+    yield from for_each(signs, "max24", np.fmax.reduce(grid[:24]))
+    yield from for_each(signs, "change24", last - mean24)
+    yield from for_each(signs, "change6", mean6 - mean_before_6)
+
     # How closely each sign is watched, as against the heart rate, is the same on an hourly and a four-hourly chart.
-    charted = (grid[:24] == grid[:24]).sum(axis=0)
-    attention = charted[1:] / np.maximum(charted[0], 1)
-    time_above = (grid[:24, :4] > _LIMITS).sum(axis=0) / np.where(charted[:4], charted[:4], np.nan)
-    heart_rate, breathing, temperature, _, systolic, diastolic, spo2, fio2 = last
-
-    labs = now.within(LABS, _WITHIN)
-    wbc, _, _, _, creatinine, bun = labs[:6]
-    return np.vstack([
-        last, *mean[:3], *sd[:2], *extremes, last - mean[1], mean[0] - mean[3], attention, time_above,
-        labs[: len(_VALUED)], labs[: len(_CHANGING)] - previous(now, _CHANGING, HOURS),
-        np.floor(now.hours_old[_LAB_ROWS]) + 0 * labs, np.floor(now.hours_old[INDEX["fio2"]]) + 0 * fio2,
-        np.log1p(now.within(SUB_MODEL_TESTS, SUB_MODEL_HOURS)), bedside_criteria(now)[:-1],
-        platelets_failing(now, _WITHIN),  # the last criterion, which as published looks back three days
-        np.abs(temperature - 36.9), np.abs(np.log(wbc / 8 + 0.01)), mean[0, 0] + 10 * mean[0, 2],
-        heart_rate / systolic, systolic - diastolic, spo2 / fio2, spo2 / np.fmax(fio2, 21) / breathing,
-        bun / creatinine, sirs(now).value, news2(now).value, insulin_sensitivity(now).value,
-        np.minimum(np.floor(now.age_years), 90), now.male,
-        np.where(now.ward_kind < 2, now.ward_kind, np.nan), np.minimum(np.floor(now.hours_in_unit), 24),
-        np.log(now.hours_before_icu + 0.01),
-    ])  # fmt: skip
+    hours_charted = dict(zip(signs, (~np.isnan(grid[:24])).sum(axis=0), strict=True))
+    heart_rate_hours = np.maximum(hours_charted["heart_rate"], 1)
+    for sign in signs:
+        if sign != "heart_rate":
+            yield f"{sign}:attention", hours_charted[sign] / heart_rate_hours
+    for sign, limit in _TIME_ABOVE.items():
+        hours_above = (grid[:24, signs.index(sign)] > limit).sum(axis=0)
+        yield f"{sign}:time_above", quotient(hours_above, hours_charted[sign])
 
 
-def _enough(now: Snapshot) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(now.within(VITALS[:-1], HOURS)).all(axis=0))
+def _laboratory(snapshot: Snapshot, last: dict[str, Values]) -> Iterator[Column]:
+    for lab in _LABS_BY_VALUE:
+        yield f"{lab}:last", last[lab]
+    for lab, before in zip(_LABS_BY_CHANGE, previous(snapshot, _LABS_BY_CHANGE, HOURS), strict=True):
+        yield f"{lab}:change", last[lab] - before
+
+    ordered = (*_LABS_BY_AGE, "fio2")
+    lacking = np.isnan([last[measure] for measure in ordered])
+    yield from for_each(ordered, "hours_old", np.where(lacking, np.nan, np.floor(snapshot.hours_since(ordered))))
+    yield from for_each(SUB_MODEL_TESTS, "log12", np.log1p(snapshot.within(SUB_MODEL_TESTS, SUB_MODEL_HOURS)))
 
 
-ADULT = FeatureSet(
-    (
-        *(f"{vital}:{statistic}" for statistic in _OF_VITALS for vital in VITALS),
-        *(f"{vital}:attention" for vital in VITALS[1:]),
-        *(f"{vital}:time_above" for vital in VITALS[:4]),
-        *(f"{lab}:last" for lab in _VALUED),
-        *(f"{lab}:change" for lab in _CHANGING),
-        *(f"{measure}:hours_old" for measure in (*LABS, "fio2")),
-        *(f"{test}:log12" for test in SUB_MODEL_TESTS),
-        *BEDSIDE,
-        *("temperature:distance", "wbc:distance", "fever_and_pulse"),
-        *("shock_index", "pulse_pressure", "sf_ratio", "rox_index", "bun_to_creatinine"),
-        *("sirs", "news2", "insulin_sensitivity"),
-        *("age", "male", "surgical_icu", "hours_in_unit", "log_hours_before_icu"),
-    ),
-    _compute,
-    _enough,
-)
+def _criteria(snapshot: Snapshot) -> Iterator[Column]:
+    """The bedside criteria of Gwadry-Sridhar et al., each under its own name."""
+    criteria = dict(zip(BEDSIDE, bedside_criteria(snapshot), strict=True))
+    criteria["low_platelets"] = platelets_failing(snapshot, _UNDER_48_HOURS)  # as published, it looks back three days
+    yield from criteria.items()
+
+
+def _has_a_vital_sign(snapshot: Snapshot) -> Rows:
+    return np.asarray(snapshot.has(VITAL_SIGNS, HOURS).any(axis=0))
+
+
+ADULT = FeatureSet(_columns, enough=_has_a_vital_sign)

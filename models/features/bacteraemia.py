@@ -1,11 +1,12 @@
 """The blood count, CRP and chemistry from which the chance of a positive blood culture is judged."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterator
 
-from models.chart.measures import Values
+import numpy as np
+
 from models.chart.snapshot import Snapshot
-from models.features.feature_set import FeatureSet
+from models.features.feature_set import Column, FeatureSet, adult_age, for_each
+from models.opinion import Rows
 
 HOURS = 24
 TESTS = (
@@ -14,22 +15,21 @@ TESTS = (
     "crp", "glucose", "creatinine", "bun", "bilirubin", "sodium", "potassium", "magnesium", "phosphate", "calcium",
     "alp", "ast", "alt", "albumin", "aptt", "fibrinogen",
 )  # fmt: skip
+_LEAST_COUNT = 0.05  # ×10⁹/L; added to each count, so that a count of zero still has a logarithm
 
 
-def _compute(now: Snapshot) -> Values:
-    values = now.within(TESTS, HOURS)
-    neutrophils, lymphocytes = values[1:3]
-    ratio = np.log((neutrophils + 0.05) / (lymphocytes + 0.05))
-    return np.vstack([np.log1p(values), ratio, np.minimum(np.floor(now.age_years), 90), now.male])
+def _columns(snapshot: Snapshot) -> Iterator[Column]:
+    yield from for_each(TESTS, "log", np.log1p(snapshot.within(TESTS, HOURS)))
+    neutrophils, lymphocytes = snapshot.within(("neutrophils", "lymphocytes"), HOURS) + _LEAST_COUNT
+    yield "neutrophils_to_lymphocytes", np.log(neutrophils / lymphocytes)
+    yield "age", adult_age(snapshot)
+    yield "male", snapshot.male
 
 
-def _enough(now: Snapshot) -> NDArray[np.bool_]:
-    """A white count, and a differential or a CRP."""
-    white_count, *others = ~np.isnan(now.within(("wbc", "neutrophils", "crp"), HOURS))
-    enough: NDArray[np.bool_] = white_count & (others[0] | others[1])
+def _enough(snapshot: Snapshot) -> Rows:
+    white_count, differential, crp = snapshot.has(("wbc", "neutrophils", "crp"), HOURS)
+    enough: Rows = white_count & (differential | crp)
     return enough
 
 
-BACTERAEMIA = FeatureSet(
-    (*(f"{test}:log" for test in TESTS), "neutrophils_to_lymphocytes", "age", "male"), _compute, _enough
-)
+BACTERAEMIA = FeatureSet(_columns, enough=_enough)

@@ -4,86 +4,104 @@ from collections import defaultdict
 
 import numpy as np
 
-from models.chart.measures import MEASURES, Values
+from models.chart.measures import MEASURES, Values, quotient
 from models.chart.snapshot import Snapshot, once
-from models.opinion import Sign, above, at_least, at_most, below, either
+from models.opinion import Sign, above, at_most, below, either
 
+ROOM_AIR_FIO2 = 21  # %
+FULL_GCS = 15
+LOW_PLATELETS = 80  # ×10⁹/L; Gwadry-Sridhar et al., HEALTHINF 2009
 URINE_HOURS = 6
 SHORTEST_URINE_HOURS = 2
 
 
 @once
-def suspected_infection(now: Snapshot) -> Sign:
+def suspected_infection(snapshot: Snapshot) -> Sign:
     """A blood culture drawn or a systemic antibiotic started in the last 72 hours."""
-    suspected = either(now["blood_culture"], now["antibiotic_start"])
+    suspected = either(snapshot["blood_culture"], snapshot["antibiotic_start"])
     return Sign("suspected infection", suspected, ("blood_culture", "antibiotic_start"))
 
 
 @once
-def on_ventilator(now: Snapshot) -> Values:
-    return now.ongoing("ventilation")
+def on_ventilator(snapshot: Snapshot) -> Values:
+    return snapshot.ongoing("ventilation")
 
 
 @once
-def on_respiratory_support(now: Snapshot) -> Values:
-    return either(on_ventilator(now), now.ongoing("noninvasive_ventilation"))
+def on_respiratory_support(snapshot: Snapshot) -> Values:
+    return either(on_ventilator(snapshot), snapshot.ongoing("noninvasive_ventilation"))
 
 
 @once
-def on_oxygen(now: Snapshot) -> Values:
-    return either(above(now["fio2"], 21), above(now["oxygen_flow"], 0), on_respiratory_support(now))
+def on_oxygen(snapshot: Snapshot) -> Values:
+    return either(
+        above(snapshot["fio2"], ROOM_AIR_FIO2), above(snapshot["oxygen_flow"], 0), on_respiratory_support(snapshot)
+    )
 
 
 @once
-def on_vasoactive(now: Snapshot) -> Values:
-    return now.ongoing("vasoactive")
+def on_vasoactive(snapshot: Snapshot) -> Values:
+    return snapshot.ongoing("vasoactive")
 
 
 @once
-def vasoactive_drugs(now: Snapshot) -> dict[int, set[str]]:
+def vasoactive_drugs(snapshot: Snapshot) -> dict[int, set[str]]:
     """For each row that is given any, their names."""
-    seen, drugs = now.history("vasoactive"), defaultdict(set)
+    seen, drugs = snapshot.history("vasoactive"), defaultdict(set)
     given = (seen.hours_ago <= MEASURES["vasoactive"].shelf_hours) & (seen.value > 0)
-    for row, note in zip(seen.row[given].tolist(), now.readings["note"][seen.reading[given]].tolist(), strict=True):
-        drugs[row].add(now.charts[now.chart[row]].notes[note] or "vasoactive")
+    notes = snapshot.readings["note"][seen.reading[given]]
+    for row, note in zip(seen.row[given].tolist(), notes.tolist(), strict=True):
+        chart = snapshot.charts[snapshot.chart[row]]
+        drugs[row].add(chart.notes[note] or "vasoactive")
     return drugs
 
 
-def vasoactive_count(now: Snapshot) -> Values:
-    counts = np.zeros(len(now))
-    for row, drugs in vasoactive_drugs(now).items():
+def vasoactive_count(snapshot: Snapshot) -> Values:
+    counts = np.zeros(len(snapshot))
+    for row, drugs in vasoactive_drugs(snapshot).items():
         counts[row] = len(drugs)
     return counts
 
 
 @once
-def altered_mind(now: Snapshot) -> Values:
-    return either(now["not_alert"], below(now["gcs"], 15))
+def altered_mind(snapshot: Snapshot) -> Values:
+    return either(snapshot["not_alert"], below(snapshot["gcs"], FULL_GCS))
 
 
-def platelets_failing(now: Snapshot, hours: float = 72) -> Values:
-    """Under 80 ×10⁹/L, or halved within `hours`."""
-    return either(below(now["platelets"], 80), at_most(now["platelets"], now.highest("platelets", hours) / 2))
-
-
-@once
-def urine_ml_per_kg_hour(now: Snapshot) -> Values:
-    rate = either(urine_rate(now, URINE_HOURS, SHORTEST_URINE_HOURS), now.highest("hourly_urine", URINE_HOURS))
-    return np.where(np.isnan(rate), now["daily_urine"] / 24, rate) / now["weight"]
+def platelets_failing(snapshot: Snapshot, hours: float = 72) -> Values:
+    """Low, or halved within `hours`. Gwadry-Sridhar et al. look back three days."""
+    platelets, highest = snapshot["platelets"], snapshot.highest("platelets", hours)
+    return either(below(platelets, LOW_PLATELETS), at_most(platelets, highest / 2))
 
 
 @once
-def urine_ml_per_day(now: Snapshot) -> Values:
-    return either(now["daily_urine"], 24 * urine_rate(now, 26, 20))
+def urine_ml_per_kg_hour(snapshot: Snapshot) -> Values:
+    """The highest recent rate on the chart, or failing that the day's mean."""
+    from_volumes = urine_rate(snapshot, URINE_HOURS, SHORTEST_URINE_HOURS)
+    recent = either(from_volumes, snapshot.highest("hourly_urine", URINE_HOURS))
+    ml_per_hour = np.where(np.isnan(recent), snapshot["daily_urine"] / 24, recent)
+    return ml_per_hour / snapshot["weight"]
 
 
-def urine_rate(now: Snapshot, hours: float, shortest: float) -> Values:
-    """In mL/h. A volume is charted with no interval, so the first in the window only starts the clock."""
-    seen, first, last = now.history("urine"), np.full(len(now), np.nan), np.full(len(now), np.nan)
+@once
+def urine_ml_per_day(snapshot: Snapshot) -> Values:
+    """Volumes are seldom charted exactly a day apart, so a span of 20 to 26 hours is scaled to one."""
+    return either(snapshot["daily_urine"], 24 * urine_rate(snapshot, hours=26, shortest=20))
+
+
+def urine_rate(snapshot: Snapshot, hours: float, shortest: float) -> Values:
+    """In mL/h, from the volumes of the last `hours`. Unknown unless they span `shortest` hours.
+
+    A volume is charted with no interval, so the first in the window only starts the clock.
+    """
+    seen = snapshot.history("urine")
     if not len(seen.row):
-        return first
+        return np.full(len(snapshot), np.nan)
     recent = seen.hours_ago <= hours
-    np.fmax.at(first, seen.row[recent], seen.hours_ago[recent])
-    np.fmin.at(last, seen.row[recent], seen.hours_ago[recent])
-    volume = np.bincount(seen.row, seen.value * (seen.hours_ago < first[seen.row]), len(now))
-    return volume / np.where(at_least(first - last, shortest) == 1, first - last, np.nan)
+    first_hours_ago, last_hours_ago = np.full((2, len(snapshot)), np.nan)
+    np.fmax.at(first_hours_ago, seen.row[recent], seen.hours_ago[recent])
+    np.fmin.at(last_hours_ago, seen.row[recent], seen.hours_ago[recent])
+    after_first = seen.hours_ago < first_hours_ago[seen.row]
+    volume = np.bincount(seen.row[after_first], seen.value[after_first], len(snapshot))
+    span = first_hours_ago - last_hours_ago
+    return np.where(span >= shortest, quotient(volume, span), np.nan)

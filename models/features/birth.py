@@ -1,36 +1,49 @@
-"""Gestation and postmenstrual age."""
+"""Gestation, postmenstrual age, and facts about labour."""
 
 import numpy as np
 
-from models.chart.measures import WEEK, Values
+from models.chart.measures import HOUR, MEASURES, WEEK, Values
 from models.chart.snapshot import Snapshot, once
-from models.opinion import at_least, either
+from models.opinion import above, at_least, either
+
+FEVER_IN_LABOUR = 38  # °C
+_LATEST_NOTE_HOURS = 72
+"""A gestational age noted longer after the birth may as well be the postmenstrual age."""
+_ROUNDING_DAYS = 0.05  # weeks are kept to three decimals, so a whole number of days can fall just short
 
 
 @once
-def gestation_weeks(now: Snapshot) -> Values:
-    """At birth. Failing the fixed figure, the gestational age noted nearest to the birth, carried forward to it."""
-    weeks, seen = now["gestation"].copy(), now.history("gestational_age")
-    if len(seen.row):
-        hours_before_birth = seen.hours_ago - 24 * now.age_days[seen.row]
-        nearest_last = np.argsort(-np.abs(hours_before_birth), kind="stable")
-        noted = dict(zip(seen.row[nearest_last].tolist(), nearest_last.tolist(), strict=True))
-        rows, pairs = list(noted), list(noted.values())
-        carried = seen.value[pairs] + np.maximum(hours_before_birth[pairs], 0) * 3600 / WEEK
-        timely = hours_before_birth[pairs] > -72  # noted later, it may as well be the postmenstrual age
-        weeks[rows] = np.where(np.isnan(weeks[rows]) & (carried <= 46) & timely, carried, weeks[rows])
-    return np.floor(weeks * 7 + 0.05) / 7  # completed days
+def gestation_weeks(snapshot: Snapshot) -> Values:
+    """At birth, in completed days. The fixed figure, or failing that one worked out from a gestational age."""
+    weeks = snapshot["gestation"]
+    if len(snapshot.history("gestational_age").row):
+        weeks = np.where(np.isnan(weeks), _from_gestational_age(snapshot), weeks)
+    return np.floor(weeks * 7 + _ROUNDING_DAYS) / 7
+
+
+def _from_gestational_age(snapshot: Snapshot) -> Values:
+    """The one noted nearest to the birth. If that was before the birth, it is carried forward to it."""
+    seen = snapshot.history("gestational_age")
+    hours_before_birth = seen.hours_ago - 24 * snapshot.age_days[seen.row]
+    at_birth = seen.value + np.maximum(hours_before_birth, 0) * HOUR / WEEK
+    usable = (hours_before_birth > -_LATEST_NOTE_HOURS) & (at_birth <= MEASURES["gestation"].highest)
+
+    weeks = np.full(len(snapshot), np.nan)
+    farthest_first = np.argsort(-np.abs(hours_before_birth), kind="stable")
+    for pair in farthest_first.tolist():
+        weeks[seen.row[pair]] = at_birth[pair] if usable[pair] else np.nan
+    return weeks
 
 
 @once
-def postmenstrual_weeks(now: Snapshot) -> Values:
-    return gestation_weeks(now) + now.age_days / 7
+def postmenstrual_weeks(snapshot: Snapshot) -> Values:
+    return gestation_weeks(snapshot) + snapshot.age_days / 7
 
 
-def fever_in_labour(now: Snapshot) -> Values:
-    return either(now["maternal_fever"], at_least(now["maternal_temperature"], 38))
+def fever_in_labour(snapshot: Snapshot) -> Values:
+    return either(snapshot["maternal_fever"], at_least(snapshot["maternal_temperature"], FEVER_IN_LABOUR))
 
 
-def antibiotics_in_labour(now: Snapshot) -> Values:
-    timed = np.sign(either(now["gbs_antibiotic_hours"], now["broad_antibiotic_hours"]))
-    return either(now["maternal_antibiotic"], timed)
+def antibiotics_in_labour(snapshot: Snapshot) -> Values:
+    hours_before_birth = either(snapshot["gbs_antibiotic_hours"], snapshot["broad_antibiotic_hours"])
+    return either(snapshot["maternal_antibiotic"], above(hours_before_birth, 0))

@@ -1,6 +1,12 @@
-"""The inputs of the PICU bloodstream-infection paper: today against 72 hours earlier, lines, feeding and growth."""
+"""Today against 72 hours earlier, lines, feeding and growth.
 
+The inputs follow table 2 of "A machine learning model for the early diagnosis of bloodstream infection in
+patients admitted to the pediatric intensive care unit".
+"""
+
+from collections.abc import Iterator
 from functools import lru_cache
+from math import isnan
 
 import numpy as np
 from pygrowup import Observation
@@ -8,66 +14,94 @@ from pygrowup.exceptions import PyGrowUpException
 
 from models.chart.measures import Values
 from models.chart.snapshot import Snapshot
-from models.features.feature_set import FeatureSet
+from models.features.feature_set import Column, FeatureSet, for_each
 from models.features.windows import hourly, mean_and_sd
-from models.opinion import below, outside
+from models.opinion import Rows, below, outside
 
 VITALS = ("heart_rate", "respiratory_rate", "temperature", "systolic_bp", "diastolic_bp", "spo2")
-# The paper's reference ranges, in our units.
-RANGES = {
+# The paper's table 1, in our units.
+REFERENCE_RANGES = {
     "crp": (0, 5), "wbc": (6.6, 15.6), "myelocytes": (0, 0), "metamyelocytes": (0, 0), "bands": (0, 0.4),
     "neutrophils": (1.5, 7.4), "lymphocytes": (3.2, 11.2), "platelets": (240, 550),
 }  # fmt: skip
-_STATISTICS = ("mean24", "sd24", "min24", "max24")
-_LOW, _HIGH = np.array(list(RANGES.values())).T[:, :, None]
+LYMPHOPENIA = 1  # ×10⁹/L; the paper's table 2
+
+_LABS = tuple(REFERENCE_RANGES)
+_HOURS = 96
 
 
-def _compute(now: Snapshot) -> Values:
-    grid = hourly(now, VITALS, 96)
-    mean, sd = mean_and_sd(grid, ((0, 24), (72, 96)))
-    today, earlier = (
-        np.vstack([mean[day], sd[day], np.fmin.reduce(hours), np.fmax.reduce(hours)])
-        for day, hours in enumerate((grid[:24], grid[72:]))
-    )
-    labs = now.current(list(RANGES))
-    # Blood is not drawn on the hour, so the earlier result is the newest that is two to four days old.
-    older = hourly(now, list(RANGES), 96)[48:]
-    labs_earlier = np.take_along_axis(older, np.isnan(older).argmin(axis=0)[None], 0)[0]
-    weight, metres = now["weight"], now["height"] / 100
-    children = zip(
-        now.male.tolist(), now.age_days.tolist(), weight.tolist(), (weight / metres**2).tolist(), strict=True
-    )
-    growth = np.array([(_z("wfa", male, days, kg), _z("bmifa", male, days, bmi)) for male, days, kg, bmi in children]).T
-    return np.vstack([
-        today, today - earlier, labs, labs - labs_earlier, outside(labs, _LOW, _HIGH), below(now["lymphocytes"], 1),
-        np.nan_to_num(now.hours_running("central_line")) // 24, now.ongoing("central_line") == 1,
-        np.nan_to_num(now.hours_running("parenteral_nutrition")) // 24, now.ongoing("parenteral_nutrition") == 1,
-        now.age_years <= 1, weight, metres, growth,
-    ])  # fmt: skip
+def _columns(snapshot: Snapshot) -> Iterator[Column]:
+    grid = hourly(snapshot, VITALS, _HOURS)
+    today, earlier = _of_a_day(grid[:24]), _of_a_day(grid[72:])
+    for statistic in today:
+        yield from for_each(VITALS, statistic, today[statistic])
+    for statistic in today:
+        yield from for_each(VITALS, f"change_of_{statistic}", today[statistic] - earlier[statistic])
+
+    labs = snapshot.current(_LABS)
+    yield from for_each(_LABS, "last", labs)
+    yield from for_each(_LABS, "change72", labs - _earlier_labs(snapshot))
+    for lab, (low, high) in REFERENCE_RANGES.items():
+        yield f"{lab}:distance_from_range", outside(snapshot[lab], low, high)  # a yes or a no, as in the paper
+    yield "lymphopenia", below(snapshot["lymphocytes"], LYMPHOPENIA)
+
+    yield "line_days", _days_with(snapshot, "central_line")
+    yield "has_line", _yes_or_no(snapshot.ongoing("central_line") == 1)
+    yield "parenteral_nutrition_days", _days_with(snapshot, "parenteral_nutrition")
+    yield "has_parenteral_nutrition", _yes_or_no(snapshot.ongoing("parenteral_nutrition") == 1)
+
+    kilograms, metres = snapshot["weight"], snapshot["height"] / 100
+    yield "under_one_year", _yes_or_no(snapshot.age_years <= 1)
+    yield "weight_kg", kilograms
+    yield "height_m", metres
+    yield "weight_z", _z_scores(snapshot, "wfa", kilograms)
+    yield "bmi_z", _z_scores(snapshot, "bmifa", kilograms / metres**2)
 
 
-def _z(chart: str, male: float, days: float, value: float) -> float:
-    return np.nan if np.isnan(male + days + value) else _who_z(chart, bool(male), max(int(days), 1), value)
+def _of_a_day(grid: Values) -> dict[str, Values]:
+    [mean], [sd] = mean_and_sd(grid, [(0, 24)])
+    return {"mean24": mean, "sd24": sd, "min24": np.fmin.reduce(grid), "max24": np.fmax.reduce(grid)}
+
+
+def _earlier_labs(snapshot: Snapshot) -> Values:
+    """Blood is not drawn on the hour, so the earlier result is the newest that is two to four days old."""
+    older = hourly(snapshot, _LABS, _HOURS)[48:]
+    newest_hour = (~np.isnan(older)).argmax(axis=0, keepdims=True)
+    earlier: Values = np.take_along_axis(older, newest_hour, axis=0)[0]
+    return earlier
+
+
+def _days_with(snapshot: Snapshot, treatment: str) -> Values:
+    """Completed days. 0 where it is not on record."""
+    return np.nan_to_num(snapshot.hours_running(treatment), nan=0) // 24
+
+
+def _yes_or_no(rows: Rows) -> Values:
+    """Never unknown: these inputs tell "on record" from "not on record"."""
+    return rows.astype(float)
+
+
+def _z_scores(snapshot: Snapshot, growth_chart: str, values: Values) -> Values:
+    scores = np.full(len(snapshot), np.nan)
+    children = zip(snapshot.male.tolist(), snapshot.age_days.tolist(), values.tolist(), strict=True)
+    for row, (male, days, value) in enumerate(children):
+        if not (isnan(male) or isnan(days) or isnan(value)):
+            scores[row] = _who_z_score(growth_chart, bool(male), max(int(days), 1), value)
+    return scores
 
 
 @lru_cache(4096)
-def _who_z(chart: str, male: bool, days: int, value: float) -> float:
-    """NaN outside the WHO tables, which end at 10 years for weight."""
+def _who_z_score(growth_chart: str, male: bool, days: int, value: float) -> float:
+    """`growth_chart` is pygrowup's name for it. NaN outside the WHO tables, which end at 10 years for weight."""
     try:
-        return float(getattr(Observation(Observation.MALE if male else Observation.FEMALE, days), chart)(value))
+        child = Observation(Observation.MALE if male else Observation.FEMALE, days)
+        return float(getattr(child, growth_chart)(value))
     except PyGrowUpException:
         return np.nan
 
 
-BLOODSTREAM = FeatureSet(
-    (
-        *(f"{vital}:{statistic}" for statistic in _STATISTICS for vital in VITALS),
-        *(f"{vital}:change_of_{statistic}" for statistic in _STATISTICS for vital in VITALS),
-        *(f"{lab}:{statistic}" for statistic in ("last", "change72", "distance_from_range") for lab in RANGES),
-        "lymphopenia",
-        *("line_days", "has_line", "parenteral_nutrition_days", "has_parenteral_nutrition"),
-        *("under_one_year", "weight_kg", "height_m", "weight_z", "bmi_z"),
-    ),
-    _compute,
-    enough=lambda now: ~np.isnan(now.within(("heart_rate", "temperature"), 24).sum(axis=0)),
-)
+def _has_pulse_and_temperature(snapshot: Snapshot) -> Rows:
+    return np.asarray(snapshot.has(("heart_rate", "temperature"), 24).all(axis=0))
+
+
+BLOODSTREAM = FeatureSet(_columns, enough=_has_pulse_and_temperature)

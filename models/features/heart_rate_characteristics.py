@@ -4,6 +4,7 @@ Sample asymmetry is that of Kovatchev et al., Pediatr Res 2003. No coefficients 
 these four are only ever given apart.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ class Characteristics(NamedTuple):
     rr_sd: float
     rr_sample_entropy: float
     rr_r1: float
+    """The mean square by which intervals fall short of the median: accelerations."""
     rr_r2: float
+    """The mean square by which they exceed it: decelerations."""
 
 
 def characteristics(intervals: Values) -> Characteristics | None:
@@ -36,7 +39,8 @@ def characteristics(intervals: Values) -> Characteristics | None:
     if len(clean) < (1 - MOST_ARTEFACTS) * len(intervals):
         return None
     deviation = clean - np.median(clean)
-    r1, r2 = (float(np.mean(side(deviation, 0) ** 2)) for side in (np.minimum, np.maximum))
+    r1 = float(np.mean(np.minimum(deviation, 0) ** 2))
+    r2 = float(np.mean(np.maximum(deviation, 0) ** 2))
     return Characteristics(float(clean.std()), sample_entropy(clean), r1, r2)
 
 
@@ -49,7 +53,7 @@ def sample_entropy(series: Values, m: int = 3, r: float = 0.2) -> float:
     count, tolerance = len(series), r * series.std()
     if not tolerance:
         return 0
-    stride, templates = max(-(-count // 64), m), count - m
+    stride, templates = max(ceil(count / 64), m), count - m
     order = series.argsort()
     bit, word = np.divmod(order, stride)
     members = np.zeros((count + 1, stride + m), np.uint64)
@@ -62,6 +66,7 @@ def sample_entropy(series: Values, m: int = 3, r: float = 0.2) -> float:
     matching = near[:templates, :stride] & np.bitwise_or.reduce(members[1:][order < templates, :stride])
     for step in range(1, m):
         matching &= near[step : templates + step, step : stride + step]
+    # Each template matches itself, which does not count.
     shorter = int(np.bitwise_count(matching).sum()) - templates
     longer = int(np.bitwise_count(matching & near[m:, m:]).sum()) - templates
     return float(np.log(shorter / longer)) if longer > 0 else np.inf

@@ -122,16 +122,18 @@ def draw_sample(recipe: Recipe, cases: Sequence[Case]) -> Sample:
     numbers = {case.chart.patient.id: number for number, case in enumerate(cases)}
     chances = _chances(recipe, cases)
     for as_charted in (True, False):
-        for batch, now in snapshots(_drawn(recipe, cases, chances, as_charted)):
-            rows = sum(members for c, members in cohort_rows(now, COHORTS) if c.name in recipe.manifest.cohorts) > 0
-            part = Sample(
-                features.compute(now).T,
-                np.concatenate([case.sick for case in batch]) == 1,
-                np.array([numbers[case.chart.patient.id] for case in batch])[now.chart],
-                as_charted / np.concatenate([_chance(case, chances) for case in batch]),
-                ~np.isnan(now.current([measure.name for measure in BY_INDEX]).T),
+        for batch, snapshot in snapshots(_drawn(recipe, cases, chances, as_charted)):
+            rows = (
+                sum(members for c, members in cohort_rows(snapshot, COHORTS) if c.name in recipe.manifest.cohorts) > 0
             )
-            parts.append([column[rows & features.covers(now)] for column in part])
+            part = Sample(
+                features.compute(snapshot).T,
+                np.concatenate([case.sick for case in batch]) == 1,
+                np.array([numbers[case.chart.patient.id] for case in batch])[snapshot.chart],
+                as_charted / np.concatenate([_chance(case, chances) for case in batch]),
+                ~np.isnan(snapshot.current([measure.name for measure in BY_INDEX]).T),
+            )
+            parts.append([column[rows & features.covers(snapshot)] for column in part])
     sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
     if len(set(sample.patients[sample.sick])) < FEWEST_TO_FIT // 2:
         raise InputError(

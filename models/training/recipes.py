@@ -16,6 +16,7 @@ from models.estimators.tree import EntropyTree
 from models.features.adult import ADULT, SUB_MODEL_TESTS
 from models.features.bacteraemia import BACTERAEMIA
 from models.features.bloodstream import BLOODSTREAM
+from models.features.heart_rate_characteristics import Characteristics
 from models.features.infants import LATE_ONSET, LATE_ONSET_TESTS
 from models.pack import FEATURE_SETS, FORMAT, Manifest
 from models.training.outcomes import Labelling
@@ -80,7 +81,8 @@ def _bloodstream_members(neighbour_inputs: Sequence[int]) -> list[Member]:
 
 
 def _late_onset_members() -> list[Member]:
-    tests = {"rr_intervals": [2, 3, 4, 5], **{test: LATE_ONSET.at(f"{test}:last12") for test in LATE_ONSET_TESTS}}
+    tests = {"rr_intervals": LATE_ONSET.at(*(f"{measure}:over12" for measure in Characteristics._fields))}
+    tests |= {test: LATE_ONSET.at(f"{test}:last12") for test in LATE_ONSET_TESTS}
     return [
         ("neighbours", WorstSubModel(NeighbourRisk(), tests, base_competes=False), None),
         ("logistic", WorstSubModel(Logistic(), tests, base_competes=False), None),

@@ -19,10 +19,13 @@ Array = np.typing.NDArray[Any]
 def replay(cases: Iterable[Case], cohorts: Sequence[Cohort], name: str) -> pd.DataFrame:
     """A row for each moment. `probability` is that of the fitted model `name`, and `value.*` each model's value."""
     frames = []
-    for batch, now in snapshots(cases):
-        columns = _facts(batch, now) | {"tier": np.zeros(len(now), int), "probability": np.full(len(now), np.nan)}
-        for verdict in judge(now, cohorts):
-            for column, values in _said(verdict, now, name).items():
+    for batch, snapshot in snapshots(cases):
+        columns = _facts(batch, snapshot) | {
+            "tier": np.zeros(len(snapshot), int),
+            "probability": np.full(len(snapshot), np.nan),
+        }
+        for verdict in judge(snapshot, cohorts):
+            for column, values in _said(verdict, snapshot, name).items():
                 blank: Any = None if values.dtype == object else np.nan
                 columns[column] = np.where(verdict.members, values, columns.get(column, blank))
         frames.append(pd.DataFrame(columns))
@@ -30,27 +33,27 @@ def replay(cases: Iterable[Case], cohorts: Sequence[Cohort], name: str) -> pd.Da
     return table.assign(tier=pd.Categorical.from_codes(table["tier"].to_numpy(int), pd.Index(TIERS)))
 
 
-def _facts(batch: Sequence[Case], now: Snapshot) -> dict[str, Array]:
+def _facts(batch: Sequence[Case], snapshot: Snapshot) -> dict[str, Array]:
     return {
-        "patient_id": np.array([case.chart.patient.id for case in batch], object)[now.chart],
+        "patient_id": np.array([case.chart.patient.id for case in batch], object)[snapshot.chart],
         "hour": np.concatenate([case.hours for case in batch]),
-        "at": now.at,
+        "at": snapshot.at,
         "sick": np.concatenate([case.sick for case in batch]),
         "fair": np.concatenate([case.fair for case in batch]),
-        "onset": np.array([case.onset for case in batch], float)[now.chart],
-        "site": np.array([case.site for case in batch], object)[now.chart],
-        "age": now.age_years,
-        "male": now.male,
-        "lactate": now["lactate"],
-        "treated_at": treated_at(now),
+        "onset": np.array([case.onset for case in batch], float)[snapshot.chart],
+        "site": np.array([case.site for case in batch], object)[snapshot.chart],
+        "age": snapshot.age_years,
+        "male": snapshot.male,
+        "lactate": snapshot["lactate"],
+        "treated_at": treated_at(snapshot),
     }
 
 
-def _said(verdict: Verdict, now: Snapshot, name: str) -> dict[str, Array]:
+def _said(verdict: Verdict, snapshot: Snapshot, name: str) -> dict[str, Array]:
     models = verdict.cohort.models
     names = np.array([model.name for model in models], object)
-    worrying = np.full(len(now), frozenset(), object)
-    for row, found in concerns(now, verdict).items():
+    worrying = np.full(len(snapshot), frozenset(), object)
+    for row, found in concerns(snapshot, verdict).items():
         worrying[row] = frozenset(found)
     said = {
         "tier": verdict.tier,
@@ -60,7 +63,7 @@ def _said(verdict: Verdict, now: Snapshot, name: str) -> dict[str, Array]:
     }
     said |= {f"value.{model.name}": opinion.value for model, opinion in zip(models, verdict.opinions, strict=True)}
     for fitted in (model.fitted for model in models if model.fitted and model.name == name):
-        sitting, committee = fitted.sit(now), fitted.committee
+        sitting, committee = fitted.sit(snapshot), fitted.committee
         said["probability"] = sitting.risk
         said |= {f"value.{member}": risks for member, risks in zip(committee.names_, sitting.member_risks, strict=True)}
         for member, risks in sitting.ballot.sub_risks.items():
