@@ -1,26 +1,27 @@
 """One patient's resources to a Chart. Whatever is left out is listed in it, with the reason."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
-from typing import cast
+
+import numpy as np
 
 from fhir_mappings import resources as fhir
+from fhir_mappings.deaths import doubt_death
 from fhir_mappings.draft import Draft
-from fhir_mappings.encounters import stays_of
-from fhir_mappings.medications import read_administration
 from fhir_mappings.mothers import bring_over, mother_of
-from fhir_mappings.observations import read_observations
+from fhir_mappings.readers import READERS
+from fhir_mappings.readers.patient import BIRTH_TIME, birth_time
 from fhir_mappings.references import patient_key
-from fhir_mappings.times import UnreadableError, last_day, seconds
+from fhir_mappings.times import UnreadableError
+from fhir_mappings.versions import newest_versions
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart.chart import Chart, Patient, Stay
+from models.chart.chart import Chart, Patient
 from models.chart.measures import DAY
-from models.chart.readings import STILL_RUNNING
+from models.chart.readings import READING, Readings
+from models.chart.skips import CLOCK_SKEW_SECONDS
 
-BIRTH_TIME = "http://hl7.org/fhir/StructureDefinition/patient-birthTime"
-SIMULATED = ("urn:sepsis-cds:tag", "simulated")
-_LATER_STATUS = {"final": 1, "completed": 1, "amended": 2, "corrected": 2, "cancelled": 3, "entered-in-error": 3}
+__all__ = ["BIRTH_TIME", "merged_into", "to_chart"]
 
 
 def to_chart(
@@ -37,157 +38,142 @@ def to_chart(
 
     `former_ids` are of records that were merged into this one, besides those that its Patient says it replaces.
     """
-    found = _newest_versions(list(resources))
-    found += [inner for r in found if type(r) is fhir.Observation and r.contained for inner in _members(r)]
-    draft = Draft(found, vocabulary)
-    own = [r for r in found if type(r) is fhir.Patient and patient_id in (r.id, r.full_url)]
-    patient = max(own, key=lambda version: (version.birth_date or "", version.gender or ""), default=None)
-    who = _patient(draft, patient_id, patient) if patient else Patient(patient_id)
-    if patient and (survivor := merged_into(patient)):
-        gaps = [*gaps, f"this record was merged into Patient/{survivor}"]
-    former = [key for version in own for link in version.link if link.type == "replaces" and (key := _linked(link))]
-    names = {
-        patient_id,
-        f"urn:uuid:{patient_id}",
-        *former,
-        *former_ids,
-        *(version.full_url for version in own if version.full_url),
-    }
+    found = newest_versions(list(resources))
+    panels = [resource for resource in found if type(resource) is fhir.Observation and resource.contained]
+    found += [member for panel in panels for member in _members(panel)]
+    names = {*_names(patient_id, found), *former_ids}
+    draft = Draft(Patient(patient_id), _matcher(names, bases), found, vocabulary)
+    strangers = _read(draft, range(len(found)))
 
-    draft.born = who.born
-    stays, others = _read(draft, range(len(found)), names, bases)
-    if others and who.born is not None and (mother := mother_of(patient_id, found)):
-        hers = Draft(found, vocabulary)
-        hers.born = who.born
-        _, others = _read(hers, others, {mother, *(r.full_url for r in found if r.id == mother and r.full_url)}, bases)
-        timed = patient is not None and any(e.url == BIRTH_TIME for e in patient.birth_extensions.extension)
-        bring_over(hers, draft, who.born, who.born + DAY * (not timed))
-    for source in others:
-        draft.skip(
-            source,
-            "belongs to another patient" if cast(fhir.Clinical, found[source]).subject.reference else "no subject",
-        )
+    if (source := draft.patient_source) is not None and isinstance(patient := found[source], fhir.Patient):
+        doubt_death(draft, patient, source)
+        if survivor := merged_into(patient):
+            gaps = [*gaps, f"this record was merged into Patient/{survivor}"]
+        if strangers:
+            strangers = _read_mother(draft, patient, strangers, bases)
+    for source in strangers:
+        _skip_stranger(draft, source)
+
+    readings = np.fromiter(draft.rows, READING, len(draft.rows))
     return Chart(
-        who, draft.readings(), stays, draft.name, list(draft.notes), draft.skipped, gaps, not_offered
+        draft.patient,
+        readings,
+        stays=draft.stays,
+        source=draft.name,
+        notes=list(draft.notes),
+        skipped=draft.skipped,
+        gaps=gaps,
+        not_offered=not_offered,
+        unread=draft.unread,
+        stored_at=_stored_before_their_dates(draft, readings),
     ).checked()
 
 
-def _read(
-    draft: Draft, sources: Iterable[int], names: Collection[str], bases: Collection[str]
-) -> tuple[list[Stay], list[int]]:
-    """Reads what is about the patient who has these ids and `urn:uuid`s. Also returns the sources that are not."""
+def merged_into(patient: fhir.Patient) -> str | None:
+    survivors = _linked(patient, "replaced-by")
+    return survivors[0] if survivors else None
 
+
+def _linked(patient: fhir.Patient, link_type: str) -> list[str]:
+    keys = (patient_key(link.other.reference) for link in patient.link if link.type == link_type)
+    return [key.id for key in keys if key]
+
+
+def _is_patient(resource: fhir.Patient, patient_id: str) -> bool:
+    """A Patient in a transaction may have no id, and then goes by its `fullUrl`."""
+    return patient_id in (resource.id, resource.full_url)
+
+
+def _names(patient_id: str, resources: Iterable[fhir.Resource]) -> set[str]:
+    """The ids and `urn:uuid`s by which a subject may mean this patient."""
+    names = {patient_id, f"urn:uuid:{patient_id}"}
+    for resource in resources:
+        if type(resource) is fhir.Patient and _is_patient(resource, patient_id):
+            names.update(_linked(resource, "replaces"))
+            if resource.full_url:
+                names.add(resource.full_url)
+    return names
+
+
+def _matcher(names: Collection[str], bases: Collection[str]) -> Callable[[str], bool]:
     @cache
     def is_own(reference: str) -> bool:
         key = patient_key(reference)
-        return key.id in names and (not key.base or not bases or key.base in bases) if key else reference in names
+        if key is None:
+            return reference in names
+        on_another_server = key.base and bases and key.base not in bases
+        return key.id in names and not on_another_server
 
-    observations, events, others, stays = [], [], [], list[Stay]()
+    return is_own
+
+
+def _read(draft: Draft, sources: Iterable[int]) -> list[int]:
+    """Gives each reader what is about the draft's patient. Returns the sources that are about someone else."""
+    own: dict[type, list[tuple[int, fhir.Resource]]] = defaultdict(list)
+    strangers = []
+    resources, is_own = draft.resources, draft.is_own
     for source in sources:
-        resource = draft.resources[source]
-        if type(resource) is fhir.Observation and is_own(resource.subject.reference):
-            observations.append((source, resource))
-        elif isinstance(resource, fhir.Unreadable):
-            draft.skip(source, f"not valid FHIR: {resource.problem}")
-        elif isinstance(resource, fhir.Clinical) and is_own(resource.subject.reference):
-            events.append((source, resource))
-        elif isinstance(resource, fhir.Clinical):
-            others.append(source)
-    read_observations(draft, observations)
-    for source, event in events:
-        try:
-            _read_event(draft, source, event, stays)
-        except UnreadableError as reason:
-            draft.skip(source, str(reason))
-    return stays, others
+        resource = resources[source]
+        if isinstance(resource, fhir.Clinical):
+            subject = resource.subject.reference
+            # What is too broken to say whose it is came with this patient's record, and so may well be theirs.
+            if is_own(subject) or (not subject and isinstance(resource, fhir.Unreadable)):
+                own[type(resource)].append((source, resource))
+            else:
+                strangers.append(source)
+        elif isinstance(resource, fhir.Patient) and _is_patient(resource, draft.patient.id):
+            own[fhir.Patient].append((source, resource))
+    for kind, read in READERS.items():
+        if kind in own:
+            read(draft, own[kind])
+    return strangers
 
 
-def merged_into(patient: fhir.Patient) -> str | None:
-    return next(filter(None, (_linked(link) for link in patient.link if link.type == "replaced-by")), None)
+def _read_mother(infant: Draft, patient: fhir.Patient, strangers: list[int], bases: Collection[str]) -> list[int]:
+    """Returns the sources that are not about her either."""
+    if infant.born is None or not (mother_id := mother_of(infant.patient.id, infant.resources)):
+        return strangers
+    urls = [resource.full_url for resource in infant.resources if resource.id == mother_id and resource.full_url]
+    mother = Draft(Patient(mother_id), _matcher({mother_id, *urls}, bases), infant.resources, infant.vocabulary)
+    mother.born = infant.born
+    strangers = _read(mother, strangers)
+    born_by = infant.born if birth_time(patient) else infant.born + DAY
+    bring_over(mother, infant, infant.born, born_by)
+    return strangers
 
 
-def _linked(link: fhir.PatientLink) -> str | None:
-    key = patient_key(link.other.reference)
-    return key.id if key else None
-
-
-def _read_event(draft: Draft, source: int, event: fhir.Clinical, stays: list[Stay]) -> None:
-    if isinstance(event, fhir.Encounter):
-        stays += stays_of(draft, event)
-    elif isinstance(event, fhir.MedicationAdministration):
-        read_administration(draft, source, event)
-    elif isinstance(event, fhir.Procedure | fhir.Condition) and (meanings := draft.vocabulary.meanings(event.code)):
-        present, start, end = (
-            _procedure(draft, event) if isinstance(event, fhir.Procedure) else _condition(draft, event)
-        )
-        if not meanings[0].measure.unit:
-            draft.add(meanings[0].measure.name, present, source, start, end)
-
-
-def _procedure(draft: Draft, done: fhir.Procedure) -> tuple[bool, int, int]:
-    if done.status not in ("in-progress", "on-hold", "stopped", "completed"):
-        raise UnreadableError(f"status is {done.status[:40] or 'missing'}")
-    return True, *draft.span(done.performed_date_time, done.performed_period, running=done.status == "in-progress")
-
-
-def _condition(draft: Draft, condition: fhir.Condition) -> tuple[bool, int, int]:
-    """It counts from when it was noted, for its shelf life: problem lists are seldom tidied."""
-    verified = {coding.code for coding in condition.verification_status.coding}
-    if "entered-in-error" in verified:
-        raise UnreadableError("status is entered-in-error")
-    over = any(coding.code in ("resolved", "inactive", "remission") for coding in condition.clinical_status.coding)
-    present = not (over or "refuted" in verified or condition.abatement_date_time)
-    noted = condition.abatement_date_time or condition.recorded_date or condition.onset_date_time
-    return present, *draft.span(noted, None, running=False)
-
-
-def _patient(draft: Draft, patient_id: str, patient: fhir.Patient) -> Patient:
-    def moment(text: str | None) -> int | None:
-        try:
-            return draft.seconds(last_day(text)) if text else None
-        except UnreadableError as reason:
-            draft.skip(draft.resources.index(patient), str(reason))
-            return None
-
-    birth_time = next((e.value_date_time for e in patient.birth_extensions.extension if e.url == BIRTH_TIME), None)
-    born, died = moment(birth_time), moment(patient.deceased_date_time)
-    return Patient(
-        patient_id,
-        born=moment(patient.birth_date) if born is None else born,
-        sex="male" if patient.gender == "male" else "female" if patient.gender == "female" else None,
-        died=-STILL_RUNNING if patient.deceased_boolean else died,
-        simulated=any((tag.system, tag.code) == SIMULATED for tag in (patient.meta.tag if patient.meta else ())),
-    )
+def _skip_stranger(draft: Draft, source: int) -> None:
+    """With no measure and no time: nothing of another patient's belongs in this one's assessment."""
+    resource = draft.resources[source]
+    has_subject = isinstance(resource, fhir.Clinical) and resource.subject.reference
+    draft.skip(source, UnreadableError("belongs to another patient" if has_subject else "no subject", "other patient"))
 
 
 def _members(panel: fhir.Observation) -> list[fhir.Resource]:
-    """The results that a panel holds within itself."""
-    members = [inner for inner in fhir.contained(panel) if isinstance(inner, fhir.Observation | fhir.Unreadable)]
-    for member in members:
+    """The results that a panel holds within itself. They were stored with it, and are withdrawn with it."""
+    members: list[fhir.Resource] = []
+    for member in fhir.contained(panel):
+        if not isinstance(member, fhir.Observation | fhir.Unreadable):
+            continue
         member.id = f"{panel.id}#{member.id}"
-        member.subject = member.subject if member.subject.reference else panel.subject
+        member.meta = panel.meta
+        if not member.subject.reference:
+            member.subject = panel.subject
         if panel.status in ("entered-in-error", "cancelled"):
             member.status = panel.status
-    return list(members)
+        members.append(member)
+    return members
 
 
-def _newest_versions(resources: list[fhir.Resource]) -> list[fhir.Resource]:
-    """Drops a copy only where another is plainly later, so that the order of arrival never decides."""
-    if len({resource.id for resource in resources}) == len(resources):
-        return resources
-    copies = defaultdict(list)
-    for resource in resources:
-        copies[resource.name if resource.id else id(resource)].append(resource)
-    return [version for versions in copies.values() for version in _latest(versions)]
+def _stored_before_their_dates(draft: Draft, readings: Readings) -> dict[int, int]:
+    """A clock that runs ahead shows in the reading that is dated last, so most charts need only that one looked at."""
+    if not len(readings):
+        return {}
 
+    def is_ahead(source: int, known: int) -> bool:
+        return known > draft.stored(source) + CLOCK_SKEW_SECONDS
 
-def _latest(versions: list[fhir.Resource]) -> list[fhir.Resource]:
-    if len(versions) == 1:
-        return versions
-    try:
-        updated = [seconds(version.meta.last_updated or "" if version.meta else "") for version in versions]
-    except UnreadableError:
-        updated = [0] * len(versions)
-    ranks = [(time, _LATER_STATUS.get(getattr(v, "status", ""), 0)) for time, v in zip(updated, versions, strict=True)]
-    top = max(ranks)
-    return [version for version, rank in zip(versions, ranks, strict=True) if rank == top]
+    last = draft.rows[readings["known"].argmax()]
+    if not is_ahead(last.source, last.known):
+        return {}
+    return {row.source: draft.stored(row.source) for row in draft.rows if is_ahead(row.source, row.known)}

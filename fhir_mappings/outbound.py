@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
-from fhir_mappings.charts import BIRTH_TIME, SIMULATED
+from fhir_mappings.readers.patient import BIRTH_TIME, SIMULATED
 from fhir_mappings.times import instant
 from fhir_mappings.vocabulary import CODES, LOINC, OWN, WARDS
 from models.assessment import Assessment
