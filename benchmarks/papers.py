@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import mbarara, studies
 from fhir_mappings.files import Archive
 from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.vocabulary import Vocabulary
@@ -18,8 +19,9 @@ from models.estimators.neighbours import NeighbourRisk
 from models.estimators.sub_models import WorstSubModel
 from models.features.insulin import insulin_sensitivity
 from models.policy.cohorts import with_packs
-from models.training import feeds, fit, mbarara, metrics, studies
+from models.training import feeds, fit, metrics
 from models.training.burden import AlertReplay
+from models.training.fusion import fusion
 from models.training.recipes import RECIPES
 from models.training.replay import replay
 
@@ -47,7 +49,7 @@ def adults(data):
     fair = metrics.judged(table)
     sick = fair.sick.to_numpy() == 1
     print(pd.Series({c: metrics.auroc(fair[c].to_numpy(float), sick) for c in fair if c.startswith("value.")}))
-    print(studies.fusion(fair))
+    print(fusion(fair))
     alert_burden(table)
     pooling(recipe, development, held_out)
 

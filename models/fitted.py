@@ -11,86 +11,101 @@ from models.chart.measures import MEASURES, Values
 from models.chart.snapshot import Snapshot, once
 from models.criteria.canadian_icu import in_words
 from models.estimators.base import log_odds
-from models.estimators.committee import Ballot
+from models.estimators.committee import Votes
 from models.estimators.tree import EntropyTree
 from models.features.feature_set import when_normal
-from models.opinion import Opinion, Reasons
+from models.opinion import Opinion, Reasons, Rows
 from models.pack import Pack
 
-MOST_SUSPECTS = 8
+MOST_FINDINGS_TRIED = 8
 LEAST_LOG_ODDS = 0.02
+"""A finding that raises the risk by less is not worth naming."""
 
 
-class Sitting(NamedTuple):
+class Prediction(NamedTuple):
     inputs: Values
-    ballot: Ballot
+    """As [row, column]."""
+    votes: Votes
     risk: Values
     """For every row that the pack covers, even one too empty for the pack to speak."""
     member_risks: Values
-    speaks: Values
-    """1, or NaN."""
+    """As [member, row]."""
+    enough_inputs: Rows
 
 
 class Fitted:
     def __init__(self, pack: Pack) -> None:
         self.pack, self.committee = pack, pack.committee
-        self.sit = once(self._sit)
+        self.predict = once(self._predict)
         columns = pack.manifest.columns
         self._columns = pack.features.at(*columns)
-        about = [column.partition(":")[0] for column in columns]
-        self._measures = [MEASURES[name] for name in dict.fromkeys(about) if name in MEASURES]
-        normal = np.array([when_normal(column) for column in columns])
-        self._normal = np.array([np.where(np.array(about) == m.name, normal, np.nan) for m in self._measures])
 
-    def judge(self, now: Snapshot) -> Opinion:
-        sitting = self.sit(now)
+        subjects = [column.partition(":")[0] for column in columns]
+        self._measures = [MEASURES[name] for name in dict.fromkeys(subjects) if name in MEASURES]
+        # As [measure, column]: what the column would hold if that measure were normal. NaN if it would not change.
+        self._when_normal = np.full((len(self._measures), len(columns)), np.nan)
+        for place, (column, subject) in enumerate(zip(columns, subjects, strict=True)):
+            if subject in MEASURES:
+                self._when_normal[self._measures.index(MEASURES[subject]), place] = when_normal(column)
+
+    def judge(self, snapshot: Snapshot) -> Opinion:
+        prediction = self.predict(snapshot)
+        votes = prediction.votes
 
         def reasons(row: int) -> Reasons:
-            leader = self.committee.leader(sitting.ballot.votes[:, row]) if len(self.committee.names_) > 1 else None
-            sub_model = self._sub_model(sitting, next(iter(sitting.ballot.sub_risks), ""), row)
-            return Reasons(partial(self._drivers, now, row), leader=leader, sub_model=sub_model)
+            leader = self.committee.leader(votes.log_odds[:, row]) if len(self.committee.names_) > 1 else None
+            first_with_sub_models = next(iter(votes.sub_risks), "")
+            sub_model = self._worst_sub_model(votes, first_with_sub_models, row)
+            return Reasons(partial(self._drivers, snapshot, row), leader=leader, sub_model=sub_model)
 
-        return Opinion(sitting.risk * sitting.speaks, reasons)
+        return Opinion(np.where(prediction.enough_inputs, prediction.risk, np.nan), reasons)
 
     def members(self) -> dict[str, Callable[[Snapshot], Opinion]]:
         names = self.committee.names_ if self.pack.manifest.members_shown else []
         return {name: partial(self._member, number) for number, name in enumerate(names)}
 
-    def _sit(self, now: Snapshot) -> Sitting:
-        inputs = np.ascontiguousarray(self.pack.features.compute(now).take(self._columns, 0).T)
-        ballot = self.committee.ballot(inputs)
+    def _predict(self, snapshot: Snapshot) -> Prediction:
+        features, committee = self.pack.features, self.committee
+        inputs = np.ascontiguousarray(features.compute(snapshot).take(self._columns, axis=0).T)
+        votes, covered = committee.vote(inputs), features.covers(snapshot)
         intercept, slope = self.pack.manifest.calibration
-        odds = np.vstack([self.committee.decision(ballot.votes), self.committee.own_odds(ballot.votes)])
-        risks = np.where(self.pack.features.covers(now), expit(intercept + slope * odds), np.nan)
-        return Sitting(inputs, ballot, risks[0], risks[1:], np.where(self.pack.features.enough(now), 1, np.nan))
 
-    def _member(self, number: int, now: Snapshot) -> Opinion:
-        sitting, estimator = self.sit(now), self.committee.estimators_[number]
+        def risk(odds: Values) -> Values:
+            return np.where(covered, expit(intercept + slope * odds), np.nan)
+
+        together, alone = committee.decision(votes.log_odds), committee.own_odds(votes.log_odds)
+        return Prediction(inputs, votes, risk(together), risk(alone), features.enough(snapshot))
+
+    def _member(self, number: int, snapshot: Snapshot) -> Opinion:
+        prediction, estimator = self.predict(snapshot), self.committee.estimators_[number]
 
         def reasons(row: int) -> Reasons:
             if not isinstance(estimator, EntropyTree):
-                return Reasons(sub_model=self._sub_model(sitting, self.committee.names_[number], row))
-            columns = self.committee.columns_[number]
-            asked = columns[estimator.path(sitting.inputs[row, columns])].tolist()
-            return Reasons(met=[in_words(self.pack.manifest.columns[i], sitting.inputs[row, i]) for i in asked])
+                return Reasons(sub_model=self._worst_sub_model(prediction.votes, self.committee.names_[number], row))
+            inputs, columns = prediction.inputs[row], self.committee.columns_[number]
+            asked = columns[estimator.path(inputs[columns])].tolist()
+            return Reasons(met=[in_words(self.pack.manifest.columns[column], inputs[column]) for column in asked])
 
-        return Opinion(sitting.member_risks[number] * sitting.speaks, reasons)
+        return Opinion(np.where(prediction.enough_inputs, prediction.member_risks[number], np.nan), reasons)
 
-    def _sub_model(self, sitting: Sitting, member: str, row: int) -> str | None:
-        if member not in sitting.ballot.sub_risks:
+    def _worst_sub_model(self, votes: Votes, member: str, row: int) -> str | None:
+        if member not in votes.sub_risks:
             return None
-        names = self.committee.estimators_[self.committee.names_.index(member)].names_
-        return str(names[np.fmax(sitting.ballot.sub_risks[member][:, row], -1).argmax()])
+        risks = votes.sub_risks[member][:, row]
+        return self.committee.sub_model_names(member)[np.where(np.isnan(risks), -np.inf, risks).argmax()]
 
-    def _drivers(self, now: Snapshot, row: int) -> list[tuple[str]]:
+    def _drivers(self, snapshot: Snapshot, row: int) -> list[tuple[str]]:
         """Sets each abnormal measure to normal in turn, and asks the weightiest member how far the risk falls."""
-        values = now.value[:, row].tolist()
-        oddness = {number: measure.oddness(values[measure.index]) for number, measure in enumerate(self._measures)}
-        suspects = sorted((n for n in oddness if oddness[n] > 0), key=lambda n: -oddness[n])[:MOST_SUSPECTS]
-        if not suspects:
+        values = snapshot.value[:, row].tolist()
+        oddness = [measure.oddness(values[measure.index]) for measure in self._measures]
+        abnormal = [number for number, how_odd in enumerate(oddness) if how_odd > 0]
+        tried = sorted(abnormal, key=lambda number: -oddness[number])[:MOST_FINDINGS_TRIED]
+        if not tried:
             return []
-        sitting, member = self.sit(now), int(self.committee.head_[1:].argmax())
-        inputs, normal = sitting.inputs[row], self._normal[suspects]
-        healthier = np.where(np.isnan(normal + inputs), inputs, normal).take(self.committee.columns_[member], 1)
-        falls = sitting.ballot.votes[member, row] - log_odds(self.committee.estimators_[member].risk(healthier))
-        return [(self._measures[suspects[i]].name,) for i in (-falls).argsort() if falls[i] > LEAST_LOG_ODDS]
+
+        prediction, member = self.predict(snapshot), int(self.committee.weights.argmax())
+        inputs, normal = prediction.inputs[row], self._when_normal[tried]
+        unchanged = np.isnan(normal) | np.isnan(inputs)
+        healthier = np.where(unchanged, inputs, normal).take(self.committee.columns_[member], axis=1)
+        falls = prediction.votes.log_odds[member, row] - log_odds(self.committee.estimators_[member].risk(healthier))
+        return [(self._measures[tried[i]].name,) for i in (-falls).argsort() if falls[i] > LEAST_LOG_ODDS]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ward import NOW, SHOCK, WELL, cohorts
 
 from cds_service.demo.simulation import Plan, simulate
+from fhir_mappings.history import physionet
 from models.assess import assess
 from models.chart.chart import Chart, Patient, Stay
 from models.chart.measures import HOUR, INDEX
@@ -18,7 +19,7 @@ from models.chart.snapshot import Snapshot
 from models.features.adult import ADULT
 from models.features.windows import hourly, mean_and_sd, previous
 from models.pack import SHIPPED, load_packs
-from models.training import feeds, physionet
+from models.training import feeds
 from models.training.replay import replay
 
 MEASURES = ["heart_rate", "temperature", "systolic_bp", "diastolic_bp", "fio2", "wbc", "lactate", "pao2", "platelets"]

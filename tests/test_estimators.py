@@ -17,9 +17,10 @@ from models.estimators.kernel_density import KernelDensityRisk
 from models.estimators.logistic import Logistic
 from models.estimators.neighbours import NeighbourRisk
 from models.estimators.pooled import Pooled
-from models.estimators.sub_models import WorstSubModel, best_tests
+from models.estimators.sub_models import WorstSubModel
 from models.estimators.tree import EntropyTree
 from models.training import metrics
+from models.training.fusion import best_tests
 
 SMALL = Boosting([{"num_iterations": 20, "min_data_in_leaf": 2, "num_threads": 1}])
 
@@ -90,6 +91,19 @@ def test_logistic_and_tree_agree_with_scikit_learn(rows):
     assert ours.path(answers[0]) == list(
         dict.fromkeys(tree.tree_.feature[tree.decision_path(answers[:1]).indices[:-1]])
     )
+
+
+def test_the_lasso_drops_inputs_that_say_nothing():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 20))
+    sick = X[:, 7] + random.normal(size=1000) > 0
+    assert LassoThenBoosting(SMALL, C=0.02).fit(X, sick).kept_.tolist() == [7]
+
+
+@pytest.mark.parametrize("weights", [[1, 1, -1, 1], [1, 1, 1], [[1, 1]] * 4, [1, np.nan, 1, 1], [0, 0, 1, 1]])
+def test_unusable_weights_are_refused(weights):
+    with pytest.raises(ValueError, match="weight"):
+        NeighbourRisk().fit([[0], [1], [2], [3]], [0, 0, 1, 1], sample_weight=weights)
 
 
 def test_the_worst_available_sub_model_wins_and_the_useful_test_is_found(rows):

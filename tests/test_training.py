@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from tables import some
 from ward import admitted, bundle, cli, cohorts, model
 
+from benchmarks.studies import cross_validated_auroc
 from fhir_mappings.history.data_sets import DataSet, collect
 from models.errors import InputError
 from models.pack import SHIPPED, Pack
@@ -18,7 +19,6 @@ from models.policy.cohorts import with_packs
 from models.training import fit, metrics
 from models.training.recipes import RECIPES
 from models.training.replay import replay
-from models.training.studies import cross_validated_auroc
 
 
 def probabilities(*paths):

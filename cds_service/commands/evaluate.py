@@ -49,10 +49,12 @@ def evaluate(
 
         with err.status("Drawing the report"):
             page.write_text(report(table, about, simulated=simulated), "utf-8")
-    out.print(f"{len(cases):,} {'simulated ' * simulated}patients" + f", {about.label} {about.version}" * modelled)
+    patients = f"{len(cases):,} {'simulated patients' if simulated else 'patients'}"
+    out.print(f"{patients}, {about.label} {about.version}" if modelled else patients)
     if modelled:
         print_figures(metrics.headline(table))
-    if (fair := table[table["fair"]])["sick"].nunique() == 2 and often_enough(table):
+    fair = table[table["fair"]]
+    if fair["sick"].nunique() == 2 and often_enough(table):
         figures = metrics.diagnostic((fair["tier"] == "high").to_numpy(), fair["sick"].to_numpy() == 1)
         print_figures({f"{figure} of the tier high": figures[figure] for figure in ("sensitivity", "specificity")})
         _print_alerts(AlertReplay(table), name, budget)

@@ -7,15 +7,14 @@ from datetime import UTC
 from pathlib import Path
 
 from fhir_mappings.files import Archive, is_fhir_name
-from fhir_mappings.history import long_tables
+from fhir_mappings.history import long_tables, physionet, vienna, who
+from fhir_mappings.history.tables import find_header, parse_rows, text_of
 from fhir_mappings.vocabulary import Vocabulary
 from models.chart.chart import Chart
 from models.errors import InputError
-from models.training import physionet, vienna, who
 from models.training.cases import Case, check_units
 from models.training.outcomes import Labelling, labelled, proven_infections
 from models.training.recipes import RECIPES
-from models.training.tables import find_header, parse_rows, text_of
 
 _PUBLISHED = {
     ("patient_id", *physionet.REQUIRED): physionet.read_stays,
@@ -27,7 +26,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz")
 Warn = Callable[[Sequence[str]], None]
 
 
-def unheard(warnings: Sequence[str]) -> None:
+def _warn_nobody(warnings: Sequence[str]) -> None:
     """For a caller with no user to tell."""
 
 
@@ -38,14 +37,15 @@ class DataSet:
     labelling: Labelling = RECIPES["adult"].labelling
     outcomes: Path | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
-    warn: Warn = unheard
+    warn: Warn = _warn_nobody
 
     def stream(self, paths: Sequence[Path]) -> Iterator[Case]:
         exports, zone = [], self.vocabulary.timezone
         for path in paths:
             files = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
             exported = any(map(is_fhir_name, files))
-            exports += [path] * exported
+            if exported:
+                exports.append(path)
             tables = [cases for file in files if (cases := self._table(file, named=file is path and not exported))]
             stays = defaultdict(list)
             for file in (file for file in files if file.suffix.lower() == ".psv"):
@@ -84,21 +84,17 @@ class DataSet:
         unmatched = {patient for patient, times in (onsets or {}).items() if times}
         for chart in charts:
             unmatched.discard(chart.patient.id)
-            own = (
-                proven_infections(chart, self.labelling.antibiotic_days)
-                if onsets is None
-                else onsets.get(chart.patient.id, [])
-            )
+            if onsets is None:
+                own = proven_infections(chart, self.labelling.antibiotic_days)
+            else:
+                own = onsets.get(chart.patient.id, [])
             if case := labelled(chart, own, self.labelling, site):
                 yield case
-        self.warn(
-            [f"{len(unmatched)} patients with an onset are not in {site}, such as {min(unmatched)}"]
-            if unmatched
-            else []
-        )
+        if unmatched:
+            self.warn([f"{len(unmatched)} patients with an onset are not in {site}, such as {min(unmatched)}"])
 
 
-def collect(cases: Iterable[Case], warn: Warn = unheard) -> list[Case]:
+def collect(cases: Iterable[Case], warn: Warn = _warn_nobody) -> list[Case]:
     found = list(cases)
     if not found:
         raise InputError("the data holds no patient with vital signs at an age that this recipe covers")

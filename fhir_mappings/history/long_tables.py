@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from math import isnan
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,13 @@ import pandas as pd
 
 from fhir_mappings import resources as fhir
 from fhir_mappings.charts import BIRTH_TIME, to_chart
+from fhir_mappings.history.tables import numbers, plain, read_table, times
 from fhir_mappings.medications import named
 from fhir_mappings.times import instant, seconds
 from fhir_mappings.vocabulary import LOINC, OWN, Vocabulary
 from models.chart.chart import Chart
 from models.chart.measures import BY_INDEX, HOUR
 from models.errors import InputError
-from models.training.tables import numbers, plain, read_table, times
 
 REQUIRED = ("patient_id", "birth", "time", "measure", "value")
 OUTCOMES = ("patient_id", "onset")
@@ -56,7 +57,9 @@ def read_measurements(table: pd.DataFrame, where: Path, vocabulary: Vocabulary) 
 def read_outcomes(path: Path, zone: tzinfo | None) -> dict[str, list[int]]:
     table, onsets = read_table(path, OUTCOMES), defaultdict[str, list[int]](list)
     for patient, onset in zip(table["patient_id"], times(table, "onset", path, zone), strict=True):
-        onsets[patient.removeprefix("Patient/")] += [] if np.isnan(onset) else [int(onset)]
+        own = onsets[patient.removeprefix("Patient/")]
+        if not np.isnan(onset):
+            own.append(int(onset))
     if not any(onsets.values()):
         raise InputError(f"{path}: no patient has an onset")
     return dict(onsets)
@@ -73,7 +76,7 @@ def _concept(name: str) -> fhir.Concept:
 
 
 def _resource(time: str, concept: fhir.Concept, text: str, number: float, unit: str, issued: str) -> fhir.Resource:
-    quantity = fhir.Quantity(number, unit=unit) if number == number else None
+    quantity = None if isnan(number) else fhir.Quantity(number, unit=unit)
     if not concept.text:
         yes_or_no = bool(number) if number in (0, 1) and not unit else None
         words = None if quantity else f"{text} {unit}".strip()
@@ -89,15 +92,12 @@ def _resource(time: str, concept: fhir.Concept, text: str, number: float, unit: 
         )
     given = fhir.MedicationAdministration(subject=_ABOUT, status="completed", medication_codeable_concept=concept)
     if "/" in unit and time:  # a rate, which holds for the hour
-        given.dosage, given.effective_period = (
-            fhir.Dosage(rate_quantity=quantity),
-            fhir.Period(time, instant(seconds(time) + HOUR)),
-        )
+        given.dosage = fhir.Dosage(rate_quantity=quantity)
+        given.effective_period = fhir.Period(time, instant(seconds(time) + HOUR))
     else:
-        given.effective_date_time, given.status = (
-            time,
-            "not-done" if number == 0 or text.lower() in ("no", "false") else "completed",
-        )
+        given.effective_date_time = time
+        if number == 0 or text.lower() in ("no", "false"):
+            given.status = "not-done"
     return given
 
 

@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_non_negative, validate_data
 
 from models.chart.measures import Values
 
 Sick = NDArray[np.bool_]
-Patients = NDArray[np.int64]
+"""For each row, whether it had the outcome."""
+PatientNumbers = NDArray[np.int64]
+"""For each row, the number of its patient."""
 
 
 class RiskEstimator(ClassifierMixin, BaseEstimator):
@@ -22,7 +24,8 @@ class RiskEstimator(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` names the patient of each row. Without it, each row is a patient."""
         rows, sick = self._validated(X, y)
-        self._fit(rows, sick, np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1])
+        patients = np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        self._fit(rows, sick, patients)
         return self
 
     def risk(self, X: Values) -> Values:
@@ -38,7 +41,7 @@ class RiskEstimator(ClassifierMixin, BaseEstimator):
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         raise NotImplementedError
 
     def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Values, Sick]:
@@ -64,9 +67,9 @@ class WeightedEstimator(RiskEstimator):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         rows, sick = self._validated(X, y)
-        weights = _check_sample_weight(sample_weight, rows, ensure_non_negative=True)
+        weights = np.ones(len(rows)) if sample_weight is None else _checked_weights(sample_weight, len(rows))
         if not (weights[sick].any() and weights[~sick].any()):
-            raise ValueError("Only one class has any weight.")
+            raise ValueError("Every weight of one class is zero.")
         self._fit_weighted(rows[weights > 0], sick[weights > 0], weights[weights > 0])
         return self
 
@@ -74,9 +77,17 @@ class WeightedEstimator(RiskEstimator):
         raise NotImplementedError
 
 
+def _checked_weights(sample_weight: ArrayLike, rows: int) -> Values:
+    weights: Values = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, and there are {rows} rows.")
+    check_non_negative(weights, "sample_weight")
+    return weights
+
+
 def column_means(X: Values, weights: Values | None = None) -> Values:
     """Of the values that are there; 0 for a column with none."""
-    counts = ~np.isnan(X) * (1 if weights is None else weights[:, None])
+    counts = np.where(np.isnan(X), 0, 1 if weights is None else weights[:, None])
     means: Values = np.nansum(X * counts, axis=0) / np.maximum(counts.sum(axis=0), 1e-300)
     return means
 
@@ -96,6 +107,7 @@ def whitening(X: Values, weights: Values, ridge: float = 1e-9) -> Values:
 
 
 def log_odds(risk: Values) -> Values:
+    """Kept finite, where an estimator is certain."""
     odds: Values = logit(np.minimum(np.maximum(risk, 1e-6), 1 - 1e-6))
     return odds
 
@@ -103,4 +115,6 @@ def log_odds(risk: Values) -> Values:
 def in_blocks(compute: Callable[[Values], Values], X: Values, width: int) -> Values:
     """For work that needs `width` numbers a row: few enough rows at a time to stay in the processor's cache."""
     step = max(1, 2**17 // width)
-    return compute(X) if len(X) <= step else np.concatenate([compute(X[i : i + step]) for i in range(0, len(X), step)])
+    if len(X) <= step:
+        return compute(X)
+    return np.concatenate([compute(X[start : start + step]) for start in range(0, len(X), step)])

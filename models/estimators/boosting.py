@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick
 from models.estimators.logistic import Logistic
 
 _ROWS_WORTH_THREADS = 2000
@@ -21,7 +21,7 @@ class Boosting(RiskEstimator):
         self.bags = bags
         self.random_state = random_state
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         self.models_ = []
         for number, bag in enumerate(self.bags or [{}]):
             fixed = {"objective": "binary", "seed": self.random_state + number, "deterministic": True, "verbose": -1}
@@ -42,7 +42,7 @@ class LassoThenBoosting(RiskEstimator):
         self.boosting = boosting
         self.C = C
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         kept = np.flatnonzero(Logistic(self.C, lasso=True).fit(X, sick).coef_)
         self.kept_ = kept if len(kept) else np.arange(X.shape[1])
         self.boosting_ = clone(self.boosting).fit(X[:, self.kept_], sick)

@@ -11,16 +11,20 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick, log_odds
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick, log_odds
 from models.estimators.sub_models import WorstSubModel
 
 Member = tuple[str, RiskEstimator, Sequence[int] | None]
 """A name, an estimator, and the columns that it sees (None for all)."""
 
 
-class Ballot(NamedTuple):
-    votes: Values
-    """Log-odds, as [member, row]."""
+def no_progress() -> None:
+    """For a caller with no progress bar to move."""
+
+
+class Votes(NamedTuple):
+    log_odds: Values
+    """As [member, row]."""
     sub_risks: dict[str, Values]
     """For each member made of sub-models, their risks as [sub-model, row]."""
 
@@ -37,7 +41,12 @@ class Committee(RiskEstimator):
         self.random_state = random_state
 
     def fit_votes(
-        self, X: Values, y: ArrayLike, patients: Patients, own_labels: Mapping[str, Sick], tick: Callable[[], object]
+        self,
+        X: Values,
+        y: ArrayLike,
+        patients: PatientNumbers,
+        own_labels: Mapping[str, Sick],
+        tick: Callable[[], object],
     ) -> Values:
         """Fits, and returns the out-of-fold votes.
 
@@ -45,11 +54,16 @@ class Committee(RiskEstimator):
         """
         return self._stack(*self._validated(X, y), patients, own_labels, tick)
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
-        self._stack(X, sick, patients, {}, tuple)
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
+        self._stack(X, sick, patients, {}, no_progress)
 
     def _stack(
-        self, X: Values, sick: Sick, patients: Patients, own_labels: Mapping[str, Sick], tick: Callable[[], object]
+        self,
+        X: Values,
+        sick: Sick,
+        patients: PatientNumbers,
+        own_labels: Mapping[str, Sick],
+        tick: Callable[[], object],
     ) -> Values:
         self.names_ = [name for name, *_ in self.members]
         self.columns_ = [np.arange(X.shape[1]) if seen is None else np.array(seen) for *_, seen in self.members]
@@ -57,7 +71,7 @@ class Committee(RiskEstimator):
         votes = np.empty((len(self.members), len(X)))
         for held_out in patient_folds(sick, patients, self.folds, self.random_state):
             self._fit_members(X[~held_out], labels[:, ~held_out], patients[~held_out])
-            votes[:, held_out] = self.ballot(X[held_out]).votes
+            votes[:, held_out] = self.vote(X[held_out]).log_odds
             tick()
         self._fit_members(X, labels, patients)
         tick()
@@ -66,7 +80,16 @@ class Committee(RiskEstimator):
         self.percentiles_ = np.quantile(votes[:, ~sick], np.linspace(0, 1, 1001), axis=1).T.copy()
         return votes
 
-    def ballot(self, X: Values) -> Ballot:
+    @property
+    def weights(self) -> Values:
+        """Of the members. `head_` holds the intercept and then these."""
+        weights: Values = self.head_[1:]
+        return weights
+
+    def sub_model_names(self, member: str) -> list[str]:
+        return list(self.estimators_[self.names_.index(member)].names_)
+
+    def vote(self, X: Values) -> Votes:
         risks, sub_risks = [], {}
         for name, estimator, columns in zip(self.names_, self.estimators_, self.columns_, strict=True):
             if isinstance(estimator, WorstSubModel):
@@ -74,34 +97,36 @@ class Committee(RiskEstimator):
                 risks.append(np.fmax.reduce(sub_risks[name]))
             else:
                 risks.append(estimator.risk(X.take(columns, 1)))
-        return Ballot(log_odds(np.array(risks)), sub_risks)
+        return Votes(log_odds(np.array(risks)), sub_risks)
 
     def decision(self, votes: Values) -> Values:
         """The committee's log-odds."""
-        odds: Values = self.head_[0] + self.head_[1:] @ votes
+        odds: Values = self.head_[0] + self.weights @ votes
         return odds
 
     def own_odds(self, votes: Values) -> Values:
         """Each member's vote, calibrated alone."""
-        odds: Values = self.scales_[:, :1] + self.scales_[:, 1:] * votes
+        intercepts, slopes = self.scales_[:, :1], self.scales_[:, 1:]
+        odds: Values = intercepts + slopes * votes
         return odds
 
     def leader(self, votes: Values) -> str:
         """The member that ranks this one row highest among the well rows of its training."""
-        return str(self.names_[(self.percentiles_ < votes[:, None]).sum(axis=1).argmax()])
+        ranks = (self.percentiles_ < votes[:, None]).sum(axis=1)
+        return str(self.names_[ranks.argmax()])
 
     def risk(self, X: Values) -> Values:
-        risk: Values = expit(self.decision(self.ballot(X).votes))
+        risk: Values = expit(self.decision(self.vote(X).log_odds))
         return risk
 
-    def _fit_members(self, X: Values, labels: Sick, patients: Patients) -> None:
+    def _fit_members(self, X: Values, labels: Sick, patients: PatientNumbers) -> None:
         self.estimators_ = [
             clone(estimator).fit(X.take(columns, 1), sick, patients)
             for (_, estimator, _), columns, sick in zip(self.members, self.columns_, labels, strict=True)
         ]
 
 
-def patient_folds(sick: Sick, patients: Patients, folds: int, seed: int) -> list[Sick]:
+def patient_folds(sick: Sick, patients: PatientNumbers, folds: int, seed: int) -> list[Sick]:
     """For each fold, the rows held out: whole patients, with the ever-sick spread evenly."""
     _, patient = np.unique(patients, return_inverse=True)
     ever_sick = np.bincount(patient, sick) > 0
@@ -119,6 +144,7 @@ def _fit_head(votes: Values, sick: Sick) -> Values:
         margin = sign * (head @ inputs)
         return ridge @ head**2 / 2 - log_expit(margin).sum(), ridge * head - inputs @ (sign * expit(-margin))
 
-    head: Values = minimize(loss, np.zeros(len(inputs)), jac=True, bounds=[(None, None)] + [(0, None)] * len(votes)).x
+    any_intercept, no_negative_weight = [(None, None)], [(0, None)] * len(votes)
+    head: Values = minimize(loss, np.zeros(len(inputs)), jac=True, bounds=any_intercept + no_negative_weight).x
     head[0] -= head[1:] @ centre
     return head

@@ -34,7 +34,10 @@ class KernelDensityRisk(WeightedEstimator):
 
     def risk(self, X: Values) -> Values:
         centred = filled(self._spread(X), self.means_) - self.means_
-        well, sick = (in_blocks(partial(_log_density, *kernels), centred, len(kernels[2])) for kernels in self.kernels_)
+        well, sick = (
+            in_blocks(partial(_log_density, scale, points, heights), centred, width=len(heights))
+            for scale, points, heights in self.kernels_
+        )
         risk: Values = expit(sick - well + logit(self.prior))
         return risk
 
@@ -43,6 +46,7 @@ class KernelDensityRisk(WeightedEstimator):
 
 
 def _kernels(X: Values, weights: Values) -> list[Values]:
+    """The matrix after which a kernel has unit covariance, the centres after it, and each one's log height."""
     count = max(weights.sum(), 2)
     scale = whitening(X, weights, 1e-6) * count ** (1 / (X.shape[1] + 4)) * np.sqrt((count - 1) / count)
     points = X @ scale

@@ -21,7 +21,7 @@ class NeighbourRisk(WeightedEstimator):
         # |q - p|² less |q|², which is the same for every p, is q @ these + |p|².
         self.products_, self.squares_ = np.ascontiguousarray(-2 * points.T), (points**2).sum(axis=1)
         self.sick_count_ = int(sick.sum())
-        self.weights_ = np.column_stack([weights * sick, weights])[sick_first]
+        self.weights_ = np.column_stack([np.where(sick, weights, 0), weights])[sick_first]
 
     def risk(self, X: Values) -> Values:
         return in_blocks(self._share, (filled(X, self.means_) - self.means_) @ self.whitening_, len(self.squares_))
@@ -33,7 +33,7 @@ class NeighbourRisk(WeightedEstimator):
         rows, nearest = np.arange(len(queries)), distances[:, : self.sick_count_].argsort(axis=1)
         too_few = (self.weights_[:, 0][nearest].cumsum(axis=1) < self.sick_neighbours - 1e-9).sum(axis=1)
         radius = distances[rows, nearest[rows, np.minimum(too_few, self.sick_count_ - 1)]]
-        np.less_equal(distances, radius[:, None] + 1e-9, out=distances)
-        sick, everyone = (distances @ self.weights_).T
+        inside = np.less_equal(distances, radius[:, None] + 1e-9, out=distances)  # 1 or 0, in place for speed
+        sick, everyone = (inside @ self.weights_).T
         share: Values = sick / everyone
         return share

@@ -7,7 +7,8 @@ from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick, WeightedEstimator, column_means, filled
+from models.chart.snapshot import Indices
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick, WeightedEstimator, column_means, filled
 
 
 class Pooled(RiskEstimator):
@@ -31,7 +32,7 @@ class Pooled(RiskEstimator):
         self.least_patients = least_patients
         self.random_state = random_state
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         centred = filled(X, column_means(X)) - column_means(X)
         scaled = centred / np.maximum(centred.std(axis=0), 1e-12)
         pools = np.empty(len(X), np.int64)
@@ -43,7 +44,8 @@ class Pooled(RiskEstimator):
         for column, values in enumerate(X.T):
             there = ~np.isnan(values)
             shared = _patients_in(pools[there], patients[there], len(numbers)) >= self.least_patients
-            totals, counts = (np.bincount(pools[there], w, len(numbers)) for w in (values[there], None))
+            totals = np.bincount(pools[there], values[there], len(numbers))
+            counts = np.bincount(pools[there], minlength=len(numbers))
             centroids[shared, column] = totals[shared] / counts[shared]
         is_sick = numbers < self.sick_centroids
         self.fewest_patients_ = int(_patients_in(pools, patients, len(numbers)).min())
@@ -53,17 +55,19 @@ class Pooled(RiskEstimator):
         risk: Values = self.estimator_.risk(X)
         return risk
 
-    def _pools(self, X: Values, patients: Patients, most: int) -> Patients:
+    def _pools(self, X: Values, patients: PatientNumbers, most: int) -> Indices:
         count = min(most, len(np.unique(patients)) // self.least_patients)
         if not count:
             raise ValueError(f"A class has fewer than {self.least_patients} patients, too few to pool.")
         with warnings.catch_warnings(action="ignore"):  # of repeated rows, which only leave a pool empty
             clusters = MiniBatchKMeans(count, batch_size=4096, max_iter=10, random_state=self.random_state).fit(X)
-        pools: Patients = clusters.labels_.astype(np.int64)
+        pools: Indices = clusters.labels_.astype(np.int64)
         members = {pool: set(patients[pools == pool].tolist()) for pool in np.unique(pools).tolist()}
         # The smallest joins its nearest, however small that is too, so that rare extremes stay apart from the crowd.
-        while len(members[small := min(members, key=lambda pool: len(members[pool]))]) < self.least_patients:
-            joining, others, centres = members.pop(small), list(members), clusters.cluster_centers_
+        while min(map(len, members.values())) < self.least_patients:
+            small = min(members, key=lambda pool: len(members[pool]))
+            joining = members.pop(small)
+            others, centres = list(members), clusters.cluster_centers_
             nearest = others[((centres[others] - centres[small]) ** 2).sum(axis=1).argmin()]
             members[nearest] |= joining
             pools[pools == small] = nearest
@@ -71,5 +75,6 @@ class Pooled(RiskEstimator):
         return pools
 
 
-def _patients_in(pools: Patients, patients: Patients, count: int) -> Patients:
+def _patients_in(pools: Indices, patients: PatientNumbers, count: int) -> Indices:
+    """How many different patients each of `count` pools holds."""
     return np.bincount(np.unique(patients * count + pools) % count, minlength=count)

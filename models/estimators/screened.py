@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick
 from models.estimators.committee import patient_folds
 
 MOST_WELL_ROWS = 1500
@@ -57,7 +57,7 @@ class BestClassifier(RiskEstimator):
     def __init__(self, folds: int = 3) -> None:
         self.folds = folds
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         kept = sick | (np.random.default_rng(0).random(len(X)) < MOST_WELL_ROWS / (~sick).sum())
         X, sick, patients = X[kept], sick[kept], patients[kept]
         scores = {name: np.empty(len(X)) for name in classifiers()}

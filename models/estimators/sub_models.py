@@ -1,13 +1,12 @@
 """A base model, and one more for each laboratory test. The worst prediction wins."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 
 import numpy as np
 from sklearn.base import clone
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick
 
 BASE = "base"
 
@@ -32,13 +31,14 @@ class WorstSubModel(RiskEstimator):
         self.least_patients = least_patients
         self.base_competes = base_competes
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         tests = dict(self.tests or {})
         base = np.setdiff1d(np.arange(X.shape[1]), [column for columns in tests.values() for column in columns])
         self.names_, self.columns_, self.estimators_ = [], [], []
         for name, own in {BASE: (), **tests}.items():
             there = ~np.isnan(X[:, list(own)]).any(axis=1)
-            if name == BASE or min(len(set(patients[there & c])) for c in (sick, ~sick)) >= self.least_patients:
+            fewest = min(len(set(patients[there & sick])), len(set(patients[there & ~sick])))
+            if name == BASE or fewest >= self.least_patients:
                 columns = np.array([*base, *own], np.int64)
                 self.names_.append(name)
                 self.columns_.append(columns)
@@ -48,7 +48,8 @@ class WorstSubModel(RiskEstimator):
     def risks(self, X: Values) -> Values:
         """As [sub-model, row], in the order of `names_`. NaN where a test is lacking."""
         risks = np.full((len(self.names_), len(X)), np.nan)
-        available = ~(self.needs_ @ np.isnan(X).T)
+        lacks_a_needed_column = self.needs_ @ np.isnan(X).T  # of booleans, the product is "any of both"
+        available = ~lacks_a_needed_column
         if not self.base_competes:
             available[0] = ~available[1:].any(axis=0)
         for number in available.any(axis=1).nonzero()[0].tolist():
@@ -59,20 +60,3 @@ class WorstSubModel(RiskEstimator):
     def risk(self, X: Values) -> Values:
         worst: Values = np.fmax.reduce(self.risks(X))
         return worst
-
-
-def best_tests(names: Sequence[str], risks: Values, sick: Sick) -> tuple[list[str], float]:
-    """Of all subsets of the tests, the one whose worst-wins risk has the largest ROC area, and that area.
-
-    `risks` must come from patients that the sub-models were not fitted on, and that will not judge the choice.
-    """
-    subsets = [list(chosen) for size in range(len(names)) for chosen in combinations(range(1, len(names)), size)]
-    # Ranks commute with the maximum, so one sort serves every subset.
-    ranks = np.unique(np.nan_to_num(risks), return_inverse=True)[1].reshape(risks.shape)
-    areas = [_area(ranks[[0, *subset]].max(axis=0), sick) for subset in subsets]
-    return [names[number] for number in subsets[int(np.argmax(areas))]], float(max(areas))
-
-
-def _area(ranks: Patients, sick: Sick) -> float:
-    well = np.bincount(ranks[~sick], minlength=ranks.max() + 1)
-    return float((well.cumsum() - well / 2)[ranks[sick]].mean() / well.sum())

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, RiskEstimator, Sick
+from models.chart.snapshot import Indices
+from models.estimators.base import PatientNumbers, RiskEstimator, Sick
 
 
 class EntropyTree(RiskEstimator):
@@ -14,7 +15,7 @@ class EntropyTree(RiskEstimator):
         self.leaves = leaves
         self.least_in_leaf = least_in_leaf
 
-    def _fit(self, X: Values, sick: Sick, patients: Patients) -> None:
+    def _fit(self, X: Values, sick: Sick, patients: PatientNumbers) -> None:
         limits = {"max_leaf_nodes": self.leaves, "min_samples_leaf": self.least_in_leaf}
         tree = DecisionTreeClassifier(criterion="entropy", random_state=0, **limits).fit(X, sick).tree_
         is_leaf = tree.children_left < 0
@@ -39,7 +40,8 @@ class EntropyTree(RiskEstimator):
             node = following[node]
         return list(dict.fromkeys(asked))
 
-    def _following(self, X: Values) -> Patients:
+    def _following(self, X: Values) -> Indices:
+        """The node to which each row would go from each node, as [row, node]."""
         answers = X[:, self.question_].astype(np.float32)  # the precision at which scikit-learn chose the thresholds
         right = np.where(np.isnan(answers), self.unknown_goes_right_, answers > self.threshold_)
         return np.where(right, self.next_[:, 1], self.next_[:, 0])

@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from models.chart.chart import Chart, Patient
-from models.chart.measures import MEASURES, YEAR, Values
+from models.chart.chart import Chart
+from models.chart.measures import MEASURES, Values
 from models.chart.readings import Times
 from models.chart.snapshot import Snapshot
 from models.errors import InputError
@@ -41,19 +41,14 @@ class Case:
         return ~np.isnan(self.sick) & (self.hours <= self.fair_until_hour)
 
 
-def patient_aged(name: str, years: float, at: int, sex: str | None) -> Patient:
-    """Half a year from any birthday, so that the age holds through the stay."""
-    born = int(at - (years // 1 + 0.5) * YEAR) if 0 <= years < 150 else None
-    return Patient(name, born, "male" if sex == "male" else "female" if sex == "female" else None)
-
-
 def snapshots(cases: Iterable[Case]) -> Iterator[tuple[list[Case], Snapshot]]:
     """In batches that stay in the processor's cache."""
     batch: list[Case] = []
     rows = 0
     for case in cases:
         batch.append(case)
-        if (rows := rows + len(case.moments)) >= _ROWS_AT_ONCE:
+        rows += len(case.moments)
+        if rows >= _ROWS_AT_ONCE:
             yield batch, _snapshot(batch)
             batch, rows = [], 0
     if rows:

@@ -15,8 +15,10 @@ def with_vitals_every(case: Case, hours: int, offset: int = 0) -> Case:
     """Keeps each vital sign's first reading in each stretch of `hours`."""
     readings = case.chart.readings
     stretch = (readings["time"] // HOUR + offset) // hours
-    first = np.r_[True, (np.diff(stretch) != 0) | (np.diff(readings["measure"]) != 0)][: len(readings)]
-    return replace(case, chart=replace(case.chart, readings=readings.compress(first | ~_IS_VITAL[readings["measure"]])))
+    first = np.ones(len(readings), bool)
+    first[1:] = (np.diff(stretch) != 0) | (np.diff(readings["measure"]) != 0)
+    kept = readings.compress(first | ~_IS_VITAL[readings["measure"]])
+    return replace(case, chart=replace(case.chart, readings=kept))
 
 
 def without_encounter(case: Case) -> Case:
@@ -31,7 +33,11 @@ def without_ward(case: Case) -> Case:
 
 
 def plainer(case: Case, random: np.random.Generator) -> Case:
-    thin, keep = random.random() < 0.5, random.integers(3)
-    if thin:
+    """Plainer in at least one way: in how often vital signs are charted, or in what the Encounter says."""
+    thinned = random.random() < 0.5
+    encounter = ("whole", "no ward", "none")[random.integers(3)]
+    if thinned:
         case = with_vitals_every(case, int(random.choice([2, 4, 4, 6])), int(random.integers(6)))
-    return case if thin and keep == 0 else without_ward(case) if keep == 1 else without_encounter(case)
+    if thinned and encounter == "whole":
+        return case
+    return without_ward(case) if encounter == "no ward" else without_encounter(case)

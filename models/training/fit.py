@@ -14,7 +14,8 @@ from scipy.special import expit
 
 from models.chart.measures import BY_INDEX, Values
 from models.errors import InputError
-from models.estimators.base import Patients, Sick, log_odds
+from models.estimators.base import PatientNumbers, Sick, log_odds
+from models.estimators.committee import no_progress
 from models.pack import FEATURE_SETS, Manifest, Pack
 from models.policy.cohorts import COHORTS, with_packs
 from models.policy.tiers import cohort_rows
@@ -34,9 +35,9 @@ Tick = Callable[[], object]
 class Sample(NamedTuple):
     inputs: Values
     sick: Sick
-    patients: Patients
+    patients: PatientNumbers
     stands_for: Values
-    """How many moments of the data each row stands for. None, if it is from a plainer feed."""
+    """How many moments of the data each row stands for. Zero, if it is from a plainer feed."""
     current: Sick
     """As [row, measure]."""
 
@@ -60,7 +61,7 @@ def require_events(cases: Sequence[Case], fewest: int, advice: str = "") -> None
         )
 
 
-def fit(recipe: Recipe, cases: Sequence[Case], tick: Tick = tuple) -> Pack:
+def fit(recipe: Recipe, cases: Sequence[Case], tick: Tick = no_progress) -> Pack:
     sample = draw_sample(recipe, cases)
     committee = recipe.committee()
     ever_sick = np.array([(case.sick == 1).any() for case in cases])[sample.patients]
@@ -112,7 +113,8 @@ def _finished(manifest: Manifest, recipe: Recipe, risk: Values, weights: Values)
     for tier, percentile in zip(("intermediate", "high"), recipe.tier_percentiles, strict=False):
         limit = float(np.quantile(risk, percentile, weights=weights, method="inverted_cdf"))
         # Where many risks are equal, a limit that falls among them must not take them all in.
-        limit *= 1.001 if np.average(risk >= limit * 0.999, weights=weights) > 1.5 * (1 - percentile) else 1
+        if np.average(risk >= limit * 0.999, weights=weights) > 1.5 * (1 - percentile):
+            limit *= 1.001
         manifest = msgspec.structs.replace(manifest, **{tier: float(f"{limit:.5g}")})
     return msgspec.structs.replace(manifest, version=hashlib.sha256(msgspec.json.encode(manifest)).hexdigest()[:10])
 
@@ -123,17 +125,20 @@ def draw_sample(recipe: Recipe, cases: Sequence[Case]) -> Sample:
     chances = _chances(recipe, cases)
     for as_charted in (True, False):
         for batch, snapshot in snapshots(_drawn(recipe, cases, chances, as_charted)):
-            rows = (
-                sum(members for c, members in cohort_rows(snapshot, COHORTS) if c.name in recipe.manifest.cohorts) > 0
-            )
+            in_cohort = np.zeros(len(snapshot), bool)
+            for cohort, members in cohort_rows(snapshot, COHORTS):
+                if cohort.name in recipe.manifest.cohorts:
+                    in_cohort |= members
+            chance = np.concatenate([_chance(case, chances) for case in batch])
             part = Sample(
                 features.compute(snapshot).T,
                 np.concatenate([case.sick for case in batch]) == 1,
                 np.array([numbers[case.chart.patient.id] for case in batch])[snapshot.chart],
-                as_charted / np.concatenate([_chance(case, chances) for case in batch]),
+                1 / chance if as_charted else np.zeros(len(snapshot)),
                 ~np.isnan(snapshot.current([measure.name for measure in BY_INDEX]).T),
             )
-            parts.append([column[rows & features.covers(snapshot)] for column in part])
+            covered = in_cohort & features.covers(snapshot)
+            parts.append([field[covered] for field in part])
     sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
     if len(set(sample.patients[sample.sick])) < FEWEST_TO_FIT // 2:
         raise InputError(
@@ -148,13 +153,19 @@ def _chances(recipe: Recipe, cases: Sequence[Case]) -> Values:
     Late in a record the sick are far commoner, which would teach the model a clock. There they are thinned to the same
     odds as in the fair hours, and so teach it that a long stay is no sign.
     """
-    fair, sick = (np.concatenate(column) for column in zip(*((case.fair, case.sick) for case in cases), strict=True))
-    late_odds, fair_odds = (((sick[rows] == 1).sum() + 1) / ((sick[rows] == 0).sum() + 1) for rows in (~fair, fair))
+    fair = np.concatenate([case.fair for case in cases])
+    sick = np.concatenate([case.sick for case in cases])
+    fair_odds, late_odds = _odds(sick[fair]), _odds(sick[~fair])
     return np.array([[recipe.well_share, min(1, fair_odds / late_odds)], [recipe.well_share, 1]])
 
 
+def _odds(sick: Values) -> float:
+    """With one more of each class, so that there are always some."""
+    return float(((sick == 1).sum() + 1) / ((sick == 0).sum() + 1))
+
+
 def _drawn(recipe: Recipe, cases: Sequence[Case], chances: Values, as_charted: bool) -> Iterator[Case]:
-    random = np.random.default_rng(as_charted)
+    random = np.random.default_rng(1 if as_charted else 0)
     for case in cases:
         if as_charted or random.random() < recipe.plainer_feeds:
             kept = ~np.isnan(case.sick) & (random.random(len(case.sick)) < _chance(case, chances))

@@ -10,7 +10,7 @@ import statsmodels.api as sm
 from sklearn.metrics import roc_curve
 
 from models.chart.measures import Values
-from models.estimators.base import Patients, Sick, log_odds
+from models.estimators.base import PatientNumbers, Sick, log_odds
 
 RESAMPLES = 200
 
@@ -34,13 +34,14 @@ class Curves(NamedTuple):
 class Ranking:
     """Sorted once, so that each resample costs two sums. A moment with no value ranks lowest."""
 
-    def __init__(self, risk: Values, sick: Sick, patients: Patients) -> None:
+    def __init__(self, risk: Values, sick: Sick, patients: PatientNumbers) -> None:
         self._level = np.unique(-np.nan_to_num(risk, nan=-np.inf), return_inverse=True)[1]
         self._sick, self._patient = sick, np.unique(patients, return_inverse=True)[1]
 
     def curves(self, weights: Values | float = 1) -> Curves:
-        hits, misses = (np.bincount(self._level, weights * c).cumsum() for c in (self._sick, ~self._sick))
-        return Curves(hits / hits[-1], misses / misses[-1], hits / np.maximum(hits + misses, 1))
+        true = np.bincount(self._level, np.where(self._sick, weights, 0)).cumsum()
+        false = np.bincount(self._level, np.where(self._sick, 0, weights)).cumsum()
+        return Curves(true / true[-1], false / false[-1], true / np.maximum(true + false, 1))
 
     def resampled(self) -> Iterator[Curves]:
         """Sick and well patients are drawn apart, so that every resample holds both."""
@@ -59,7 +60,7 @@ def auroc(risk: Values, sick: Sick) -> float:
 def hour_matched_auroc(table: pd.DataFrame, risk: Values) -> float:
     """Over pairs at the same hour of their stays, so that a clock scores one half."""
     labelled = table[["hour", "sick"]].assign(risk=np.nan_to_num(risk, nan=-np.inf)).dropna()
-    labelled["ranks"] = labelled.groupby("hour")["risk"].rank() * labelled["sick"]
+    labelled["ranks"] = labelled.groupby("hour")["risk"].rank().where(labelled["sick"] == 1, 0)
     hours = labelled.groupby("hour").agg(sick=("sick", "sum"), all=("sick", "size"), ranks=("ranks", "sum"))
     pairs = (hours["sick"] * (hours["all"] - hours["sick"])).sum()
     return float((hours["ranks"] - hours["sick"] * (hours["sick"] + 1) / 2).sum() / pairs) if pairs else np.nan
@@ -72,7 +73,7 @@ def calibration(risk: Values, sick: Sick) -> tuple[float, float]:
     return float(intercept), float(slope)
 
 
-def times_fewer_false(risk: Values, alarm: Sick, sick: Sick) -> float:
+def false_alarm_ratio(risk: Values, alarm: Sick, sick: Sick) -> float:
     """A bedside alarm's false moments over the risk's, at the alarm's sensitivity."""
     false_rate, sensitivity, _ = roc_curve(sick, np.nan_to_num(risk))
     ours = np.interp(alarm[sick].mean(), sensitivity, false_rate)
@@ -102,7 +103,7 @@ class Wald(NamedTuple):
     fitted: Values
 
 
-def wald(risks: Values, sick: Sick, patients: Patients) -> Wald:
+def wald(risks: Values, sick: Sick, patients: PatientNumbers) -> Wald:
     """The regression of the outcome on one or more risks, as [risk, row], with errors clustered by patient."""
     inputs = np.column_stack([np.ones(len(sick)), log_odds(risks).T])
     clusters = {"groups": np.unique(patients, return_inverse=True)[1]}
@@ -137,7 +138,7 @@ def headline(table: pd.DataFrame) -> dict[str, float]:
         figures["share of hours that are high"] = (table["tier"] == "high").mean()
         if "value.news2" in fair:
             alarm = fair["value.news2"].to_numpy() >= 5
-            figures["false hours, times fewer than NEWS2 ≥ 5"] = times_fewer_false(risk, alarm, sick)
+            figures["false hours of NEWS2 ≥ 5 for each of the model's"] = false_alarm_ratio(risk, alarm, sick)
         well = scored[scored["onset"].isna() & scored["sick"].notna() & (scored["hour"] > 24)]
         if well["fair"].nunique() == 2:
             late, early = well.groupby("fair")["probability"].mean()

@@ -26,7 +26,7 @@ def model_card(pack: Pack, recipe: Recipe, cases: Sequence[Case], held_out: pd.D
     figures["AUROC"] += f" (95% interval {low:.3f} to {high:.3f})"
     members = (
         f"| {name} | {weight:.2f} | {metrics.auroc(fair[f'value.{name}'].to_numpy(), sick):.3f} |"
-        for name, weight in zip(pack.committee.names_, pack.committee.head_[1:], strict=True)
+        for name, weight in zip(pack.committee.names_, pack.committee.weights, strict=True)
     )
     limits = {"intermediate": about.intermediate, "high": about.high}
     tiers = (
@@ -36,7 +36,8 @@ def model_card(pack: Pack, recipe: Recipe, cases: Sequence[Case], held_out: pd.D
     paragraphs = [
         f"# Model card: {about.label}",
         "**Fitted on simulated data. It says nothing about any real patient, and only the demo loads it.**"
-        * about.simulated,
+        if about.simulated
+        else "",
         f"Version {about.version}, for the {' and '.join(about.cohorts)} cohort. "
         f"It gives the chance {about.outcome}. {tiers}",
         "## Data",

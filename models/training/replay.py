@@ -63,10 +63,11 @@ def _said(verdict: Verdict, snapshot: Snapshot, name: str) -> dict[str, Array]:
     }
     said |= {f"value.{model.name}": opinion.value for model, opinion in zip(models, verdict.opinions, strict=True)}
     for fitted in (model.fitted for model in models if model.fitted and model.name == name):
-        sitting, committee = fitted.sit(snapshot), fitted.committee
-        said["probability"] = sitting.risk
-        said |= {f"value.{member}": risks for member, risks in zip(committee.names_, sitting.member_risks, strict=True)}
-        for member, risks in sitting.ballot.sub_risks.items():
-            sub_models = committee.estimators_[committee.names_.index(member)].names_
-            said |= {f"sub.{member}.{sub_model}": risk for sub_model, risk in zip(sub_models, risks, strict=True)}
+        prediction, committee = fitted.predict(snapshot), fitted.committee
+        said["probability"] = prediction.risk
+        for member, risk in zip(committee.names_, prediction.member_risks, strict=True):
+            said[f"value.{member}"] = risk
+        for member, risks in prediction.votes.sub_risks.items():
+            for sub_model, risk in zip(committee.sub_model_names(member), risks, strict=True):
+                said[f"sub.{member}.{sub_model}"] = risk
     return said

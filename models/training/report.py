@@ -11,8 +11,9 @@ import pandas as pd
 from models.chart.measures import DAY
 from models.errors import InputError
 from models.pack import Manifest
-from models.training import metrics, plots, studies
+from models.training import metrics, plots
 from models.training.burden import AlertReplay, often_enough
+from models.training.fusion import fusion
 
 BEDSIDE_LIMITS = {"news2": 5, "sirs": 2, "qsofa": 2, "sofa": 2, "phoenix": 2, "paediatric_sirs": 2, "nsofa": 4}
 PERCENTILES = (70, 80, 85, 90, 93, 95, 97, 99)
@@ -106,9 +107,7 @@ def _thresholds(fair: pd.DataFrame, about: Manifest) -> Section:
     tests = {f"{about.name} ≥ {limit:.2%}": risk >= limit for limit in (middle, top)}
     if about.high:
         tests |= {"final tier high": fair["tier"] == "high"}
-    tests |= {
-        f"{n} ≥ {limit}": score >= limit for n, limit in BEDSIDE_LIMITS.items() if (score := _score(fair, n)).any()
-    }
+    tests |= _bedside_alarms(fair)
     bands = {
         f"under {middle:.2%}": risk < middle,
         f"{middle:.2%} to {top:.2%}": (risk >= middle) & (risk < top),
@@ -132,7 +131,8 @@ def _thresholds(fair: pd.DataFrame, about: Manifest) -> Section:
 
 
 def _days_ahead(table: pd.DataFrame) -> Section:
-    before = table[table["fair"] & ~(table["onset"] <= table["at"]) & (table["tier"] != "unknown")]
+    before_any_onset = table["onset"].isna() | (table["at"] < table["onset"])
+    before = table[table["fair"] & before_any_onset & (table["tier"] != "unknown")]
     wait = (before["onset"] - before["at"]) / DAY
     onsets = pd.DataFrame({day: wait <= day for day in range(1, 8)})
     relative = (onsets.groupby(before["tier"], observed=True).mean() / onsets.mean()).T.rename_axis("within days")
@@ -149,12 +149,8 @@ def _alerts(table: pd.DataFrame, about: Manifest) -> Section:
     alerts, known = AlertReplay(table), (table["tier"] != "unknown").to_numpy()
     limits = np.nanpercentile(table["probability"], PERCENTILES)
     ours = {f"{about.name} ≥ {limit:.2%}, with the rules": alerts.at_threshold(limit) for limit in limits}
-    bedside = {
-        n: alerts.run((s >= limit).to_numpy() & known)
-        for n, limit in BEDSIDE_LIMITS.items()
-        if (s := _score(table, n)).any()
-    }
-    rows = {"as served": alerts.as_served(), **ours, **{f"{n} ≥ {BEDSIDE_LIMITS[n]}": b for n, b in bedside.items()}}
+    bedside = {name: alerts.run(alarm.to_numpy() & known) for name, alarm in _bedside_alarms(table).items()}
+    rows = {"as served": alerts.as_served(), **ours, **bedside}
     columns = ["alerts per 100 patient-days", "share warned before onset", "median lead, hours"]
     lines = {about.name: list(ours.values()), **{name: [burden] for name, burden in bedside.items()}}
     curve = pd.DataFrame(
@@ -179,7 +175,7 @@ def _sub_models(fair: pd.DataFrame) -> Section:
         "The share of moments at which each had its inputs, and at which it gave the highest risk. Wald tests are "
         "adjusted for repeated measures. The best subset of tests is chosen on half the patients, judged on the rest."
     )
-    return Section("Sub-models", text, [pd.DataFrame(shares).rename_axis("sub-model"), studies.fusion(fair)])
+    return Section("Sub-models", text, [pd.DataFrame(shares).rename_axis("sub-model"), fusion(fair)])
 
 
 def _groups(fair: pd.DataFrame, about: Manifest) -> Section:
@@ -207,8 +203,13 @@ def _groups(fair: pd.DataFrame, about: Manifest) -> Section:
     return Section("By sex, age and hospital", "Small groups give loose figures.", [_table(rows, "group")])
 
 
-def _score(table: pd.DataFrame, name: str) -> "pd.Series[float]":
-    return table.get(f"value.{name}", pd.Series(0.0, table.index)).fillna(0)
+def _bedside_alarms(table: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
+    """Where each bedside score reaches its usual limit. A score that nobody has a point of is left out."""
+    return {
+        f"{name} ≥ {limit}": table[f"value.{name}"] >= limit
+        for name, limit in BEDSIDE_LIMITS.items()
+        if f"value.{name}" in table and (table[f"value.{name}"] > 0).any()
+    }
 
 
 def _table(rows: Mapping[str, Mapping[str, object]], name: str) -> pd.DataFrame:
@@ -222,5 +223,7 @@ def _with_interval(value: float, resamples: Sequence[float]) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return "–" if not np.isfinite(value) else f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+        if not np.isfinite(value):
+            return "–"
+        return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -6,7 +6,9 @@ import io
 import re
 from collections.abc import Collection, Sequence
 from datetime import tzinfo
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -35,15 +37,21 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
 
 
-def find_header(text: str, required: Collection[str]) -> tuple[list[str], str, int] | None:
-    """The column names, the separator, and the offset at which the rows begin."""
-    for _, line in zip(range(_MOST_TITLE_LINES), re.finditer(r"[^\r\n]*(\r\n?|\n|$)", text[: 2**16]), strict=False):
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    rows_from: int
+    """The offset in the text at which the rows begin."""
+
+
+def find_header(text: str, required: Collection[str]) -> Header | None:
+    for line in islice(re.finditer(r"[^\r\n]*(\r\n?|\n|$)", text[: 2**16]), _MOST_TITLE_LINES):
         for separator in _SEPARATORS:
             names = [
                 plain(name) for name in next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True), [])
             ]
             if set(required) <= set(names):
-                return names, separator, line.end()
+                return Header(names, separator, line.end())
     return None
 
 
@@ -52,7 +60,7 @@ def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
     text = text_of(path)
     if not (header := find_header(text, required)):
         raise InputError(f"{path}: no header row with the columns {', '.join(required)}")
-    return parse_rows(text[header[2] :], header[0], header[1], path)
+    return parse_rows(text[header.rows_from :], header.names, header.separator, path)
 
 
 def parse_rows(rows: str, names: Sequence[str], separator: str, where: object) -> pd.DataFrame:
@@ -111,10 +119,9 @@ def _moments(texts: "pd.Series[str]", column: str, where: object) -> "pd.Series[
     if (vague := texts[~texts.str.contains(r"(?:^|\D)\d{4}(?:\D|$)") | texts.str.fullmatch(r"[\d.,]{1,7}")]).size:
         raise InputError(f"{where}: {vague.iloc[0]!r} in the column {column} is not a date with a four-digit year")
     leading = texts.str.extract(r"^(\d\d?)[./-](\d\d?)[./-]\d{4}").astype(float)
-    day_first, month_first = (
-        bool((leading[0] > 12).any() or texts.str.match(r"\d\d?\.\d\d?\.").any()),
-        (leading[1] > 12).any(),
-    )
+    with_dots = texts.str.match(r"\d\d?\.\d\d?\.")  # 31.01.2027: nobody writes the month first that way
+    day_first = bool((leading[0] > 12).any() or with_dots.any())
+    month_first = bool((leading[1] > 12).any())
     if day_first == month_first and (unclear := texts[leading[0].notna() & (leading[0] != leading[1])]).size:
         raise InputError(
             f"{where}: {unclear.iloc[0]!r} in the column {column} may be day or month first; write it as 2027-01-31"

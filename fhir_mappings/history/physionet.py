@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fhir_mappings.history.tables import find_header, numbers, parse_rows, plain, text_of
+from fhir_mappings.history.undated import DAY_ZERO, GLUCOSE_MG_DL_PER_MMOL_L, Sex, patient_aged
 from models.chart.chart import Chart, Stay, WardKind
-from models.chart.measures import DAY, HOUR, INDEX, Values
+from models.chart.measures import HOUR, INDEX, Values
 from models.chart.readings import Times, readings_at
 from models.errors import InputError
-from models.training.cases import Case, patient_aged
-from models.training.tables import find_header, numbers, parse_rows, plain, text_of
+from models.training.cases import Case
 
-_GLUCOSE_MG_DL_PER_MMOL_L = 18.016
 COLUMNS = {
     "HR": "heart_rate", "O2Sat": "spo2", "Temp": "temperature", "SBP": "systolic_bp", "MAP": "mean_bp",
     "DBP": "diastolic_bp", "Resp": "respiratory_rate", "EtCO2": "etco2", "BaseExcess": "base_excess",
@@ -39,8 +39,8 @@ SOURCE = (
 
 _FACTS = ("age", "gender", "unit1", "unit2", "hospadmtime")
 _MEASURES = np.array([INDEX[measure] for measure in COLUMNS.values()])
-_SCALES = np.array([{"FiO2": 100, "Glucose": 1 / _GLUCOSE_MG_DL_PER_MMOL_L}.get(column, 1) for column in COLUMNS])
-_ADMISSION = 20_000 * DAY  # the data has no dates, so any day will do
+_SCALES = np.array([{"FiO2": 100, "Glucose": 1 / GLUCOSE_MG_DL_PER_MMOL_L}.get(column, 1) for column in COLUMNS])
+_SEXES: dict[float, Sex] = {1: "male", 0: "female"}
 
 
 def read_parquet(path: Path) -> Iterator[Case]:
@@ -76,29 +76,34 @@ def read_stays(table: pd.DataFrame, where: Path) -> Iterator[Case]:
 
     values, facts = columns(*map(plain, COLUMNS)) * _SCALES, columns(*_FACTS)
     hours, labels = columns("iculos", "sepsislabel").T
-    if not (np.abs(hours) < 1e6).all() or (hours % 1).any():
+    whole_hours = (np.abs(hours) < 1e6) & (np.floor(hours) == hours)
+    if not whole_hours.all():
         raise InputError(f"{where}: every row needs a whole number of hours in ICULOS")
     if not np.isin(labels[~np.isnan(labels)], (0, 1)).all():
         raise InputError(f"{where}: SepsisLabel must be 0 or 1")
     for patient, found in table.groupby("patient_id", sort=False).indices.items():
         rows = found[hours[found].argsort()]
-        if not np.diff(hours[rows]).all():
+        if (np.diff(hours[rows]) == 0).any():
             raise InputError(f"{where}: patient {patient} has two rows for one hour")
         yield _case(str(patient), hours[rows].astype(np.int64), values[rows], facts[rows[0]], labels[rows], where.stem)
 
 
 def _case(patient: str, hours: Times, values: Values, facts: Values, labels: Values, site: str) -> Case:
-    moments = _ADMISSION + hours * HOUR
+    moments = DAY_ZERO + hours * HOUR
     row, column = (~np.isnan(values)).nonzero()
     readings = readings_at(_MEASURES[column], moments[row], values[row, column])
     # A fifth of hospital B's calcium is ionised, in mmol/L.
-    readings["measure"][(readings["measure"] == INDEX["calcium"]) & (readings["value"] < 3)] = INDEX["ionised_calcium"]
+    ionised = (readings["measure"] == INDEX["calcium"]) & (readings["value"] < 3)
+    readings["measure"][ionised] = INDEX["ionised_calcium"]
 
-    age, male, medical, surgical, admitted = facts.tolist()
-    ward_kind: WardKind = "medical_icu" if medical == 1 else "surgical_icu" if surgical == 1 else "icu"
-    stay = Stay(_ADMISSION + round(admitted * HOUR if admitted < 0 else 0), _ADMISSION, ward_kind=ward_kind)
-    chart = Chart(
-        patient_aged(patient, age, _ADMISSION, {1: "male", 0: "female"}.get(male)), readings, [stay]
-    ).checked()
+    age, gender, medical, surgical, admitted_at_hour = facts.tolist()
+    ward_kind: WardKind = "icu"
+    if medical == 1:
+        ward_kind = "medical_icu"
+    elif surgical == 1:
+        ward_kind = "surgical_icu"
+    admitted = DAY_ZERO + round(admitted_at_hour * HOUR) if admitted_at_hour < 0 else DAY_ZERO
+    stay = Stay(admitted, DAY_ZERO, ward_kind=ward_kind)
+    chart = Chart(patient_aged(patient, age, _SEXES.get(gender)), readings, [stay]).checked()
     onset = int(moments[labels == 1][0]) + LABEL_LEADS_BY_HOURS * HOUR if (labels == 1).any() else None
     return Case(chart, moments, hours, labels, onset, site, LAST_FAIR_HOUR, source=SOURCE)

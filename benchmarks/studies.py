@@ -7,10 +7,7 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.model_selection import GroupShuffleSplit
 
-from models.chart.measures import Values
-from models.estimators.base import Patients, Sick
 from models.estimators.committee import patient_folds
-from models.estimators.sub_models import best_tests
 from models.policy.cohorts import with_packs
 from models.training import metrics
 from models.training.cases import Case
@@ -38,7 +35,7 @@ def repeated_splits(recipe: Recipe, sample: Sample, repeats: int = 10) -> pd.Dat
     rows = []
     for train, test in GroupShuffleSplit(repeats, test_size=0.3, random_state=0).split(inputs, sick, patients):
         committee = recipe.committee().fit(inputs[train], sick[train], patients[train])
-        votes = committee.ballot(inputs[test]).votes
+        votes = committee.vote(inputs[test]).log_odds
         odds = dict(
             zip(["committee", *committee.names_], [committee.decision(votes), *committee.own_odds(votes)], strict=True)
         )
@@ -52,32 +49,6 @@ def repeated_splits(recipe: Recipe, sample: Sample, repeats: int = 10) -> pd.Dat
                 **{figure: figures[figure] for figure in ("PPV", "sensitivity", "specificity")},
             })  # fmt: skip
     return pd.DataFrame(rows).groupby("model", sort=False).mean()
-
-
-def fusion(fair: pd.DataFrame) -> pd.DataFrame:
-    """From a replay: neighbours, logistic regression and the two fused, as in the paper's table 2."""
-    sick, patients = fair["sick"].to_numpy() == 1, fair["patient_id"].factorize()[0]
-    sub_risks = {member: fair.filter(like=f"sub.{member}.") for member in ("neighbours", "logistic")}
-    names = [column.rpartition(".")[2] for column in sub_risks["neighbours"].columns]
-    risks = np.array([table.to_numpy().T for table in sub_risks.values()])
-    judging = patient_folds(sick, patients, 2, seed=0)[0]
-    rows = {"all tests": _fused(np.fmax.reduce(risks, axis=1), sick, patients)}
-    if 0 < sick[judging].sum() < sick.sum():
-        chosen, _ = best_tests(names, risks[0][:, ~judging], sick[~judging])
-        best = np.fmax.reduce(risks[:, [0, *map(names.index, chosen)]], axis=1)
-        rows[f"best subset: {', '.join(chosen) or 'none'}"] = _fused(best[:, judging], sick[judging], patients[judging])
-    return pd.DataFrame(rows).rename_axis("figure")
-
-
-def _fused(risks: Values, sick: Sick, patients: Patients) -> dict[str, float]:
-    risks = np.where(np.isnan(risks), sick.mean(), risks)
-    both = metrics.wald(risks, sick, patients)
-    figures = {}
-    for name, risk, p_value in zip(("neighbours", "logistic"), risks, both.p_values, strict=True):
-        figures[f"{name}: AUROC"] = metrics.auroc(risk, sick)
-        figures[f"{name}: Wald χ²"] = metrics.wald(risk[None], sick, patients).chi_square
-        figures[f"{name}: p that it adds nothing"] = float(p_value)
-    return figures | {"fused: AUROC": metrics.auroc(both.fitted, sick), "fused: Wald χ²": both.chi_square}
 
 
 def site_by_site(recipe: Recipe, cases: Sequence[Case]) -> pd.DataFrame:

@@ -12,11 +12,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedKFold
 
+from fhir_mappings.history.tables import numbers, read_table
 from models.chart.measures import Values
 from models.estimators.base import Sick
 from models.estimators.screened import classifiers, fit_with_smote, score_of
 from models.training import metrics
-from models.training.tables import numbers, read_table
 
 PHYSICIAN_SENSITIVITY, PHYSICIAN_SPECIFICITY = 47 / 53, 46 / 429  # the paper's table 9
 MOST_MISSING = 0.8
