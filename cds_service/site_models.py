@@ -1,3 +1,5 @@
+"""The cohorts and their models, as a site's settings and packs make them."""
+
 from collections.abc import Sequence
 
 from cds_service.settings import Settings

@@ -49,6 +49,8 @@ class Assessment(msgspec.Struct, omit_defaults=True, kw_only=True):
     contributing_model: str | None = None
     reason: str | None = None
     """Why the tier is unknown."""
+    policy: str = ""
+    """The version of the policy that gave the tier. A stored assessment may have none."""
     models: list[ModelResult] = []
     findings: list[Value] = []
     """The values that drive the contributing model."""
@@ -61,7 +63,9 @@ class Assessment(msgspec.Struct, omit_defaults=True, kw_only=True):
     latest: dict[str, Value] = {}
     skipped: list[Skipped] = []
     gaps: list[str] = []
+    """What a fault kept from us. With any, the tier is never `low`."""
     not_offered: list[str] = []
+    """Parts of the record that the server never gives. Every card names them."""
     ward_kind: WardKind | None = msgspec.field(default=None, name="unit")
     ward: str = ""
     bed: str = ""

@@ -1,102 +1,142 @@
-"""The European Medicines Agency's 2010 signs of neonatal sepsis.
+"""The European Medicines Agency's 2010 signs of neonatal sepsis: six clinical, and six from the laboratory.
 
-The agency names some signs without a number. Those limits are this product's, and are marked below.
+The signs and their limits are second-hand, from table 1 of doi:10.1186/s12887-018-1236-2 (BMC Pediatrics 2018). The
+sign called alertness has not been checked against a source.
 """
-
-from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from models.chart.measures import Values
 from models.chart.snapshot import Snapshot, once
+from models.criteria.rule import Rule
 from models.features.bedside import on_vasoactive, urine_ml_per_kg_hour
 from models.features.birth import postmenstrual_weeks
-from models.opinion import Opinion, Sign, above, at_least, below, count, deciding, either, outside, tally
+from models.opinion import (
+    Opinion,
+    Sign,
+    above,
+    at_least,
+    below,
+    count,
+    counted,
+    deciding,
+    either,
+    known_or,
+    needing,
+    outside,
+    tally,
+)
 
-HEART_RATE, RESPIRATORY_RATE, REFILL_SECONDS = (100, 180), 60, 3  # ours
-UNSTABLE_BY_CELSIUS, RISE_IN_FIO2 = 1.5, 15  # ours: within 12 hours, and within 24
-LOWEST_MEAN_PRESSURE = 30  # ours, where the gestation is unknown; else the postmenstrual age in weeks, up to 40
-_GLUCOSE_HOURS = 24
+# The agency names these signs without a number, so the limits are this product's own.
+SLOWEST_HEART_RATE, FASTEST_HEART_RATE = 100, 180
+FASTEST_RESPIRATORY_RATE = 60
+LONGEST_REFILL_SECONDS = 3
+UNSTABLE_BY_CELSIUS, UNSTABLE_WITHIN_HOURS = 1.5, 12
+RISE_IN_FIO2, RISING_SUPPORT_WITHIN_HOURS = 15, 24
+GLUCOSE_TWICE_WITHIN_HOURS = 24
+# The mean pressure in mmHg should reach the postmenstrual age in weeks, up to term.
+MEAN_PRESSURE_AT_TERM, MEAN_PRESSURE_WITHOUT_GESTATION = 40, 30
 
 
-class EmaSigns(NamedTuple):
-    clinical: Values
-    laboratory: Values
-    opinion: Opinion
-
-
-def ema(now: Snapshot) -> Opinion:
-    return ema_signs(now).opinion
-
-
-@once
-def infant_hypotension(now: Snapshot) -> Values:
-    """Or a drug given for it."""
-    weeks = postmenstrual_weeks(now)
-    lowest = np.where(np.isnan(weeks), LOWEST_MEAN_PRESSURE, np.minimum(np.floor(weeks), 40))
-    return either(below(now["mean_bp"], lowest), on_vasoactive(now))
-
-
-@once
-def ema_signs(now: Snapshot) -> EmaSigns:
-    swing = now.highest("temperature", 12) - now.lowest("temperature", 12) + 0 * now["temperature"]
-    circulation = either(
-        outside(now["heart_rate"], *HEART_RATE),
-        infant_hypotension(now),
-        below(urine_ml_per_kg_hour(now), 1) * (now.age_days > 1),  # a well baby may pass none on the first day
-        above(now["capillary_refill"], REFILL_SECONDS),
-        now["poor_perfusion"],
-    )
-    support_hours = np.fmin(now.hours_running("ventilation"), now.hours_running("noninvasive_ventilation"))
-    breathing = either(
-        now["apnoea"],
-        now["respiratory_distress"],
-        above(now["respiratory_rate"], RESPIRATORY_RATE),
-        at_least(now["fio2"] - now.lowest("fio2", 24), RISE_IN_FIO2),
-        below(support_hours, 24) * (now.age_days - support_hours / 24 > 1 / 24),  # not support given from birth
-    )
-    clinical: Sequence[Sign] = (
-        Sign(
-            "temperature",
-            either(outside(now["temperature"], 36, 38.5), above(swing, UNSTABLE_BY_CELSIUS)),
-            ("temperature",),
-        ),
-        Sign("circulation", circulation, ("heart_rate", "mean_bp", "vasoactive", "capillary_refill", "poor_perfusion")),
-        Sign("breathing", breathing, ("respiratory_rate", "apnoea", "respiratory_distress")),
-        Sign("skin", now["petechiae"], ("petechiae",)),
-        Sign(
-            "feeding",
-            either(now["poor_feeding"], now["abdominal_distension"]),
-            ("poor_feeding", "abdominal_distension"),
-        ),
-        Sign(
-            "alertness",
-            either(now["lethargy"], now["irritability"], now["hypotonia"]),
-            ("lethargy", "irritability", "hypotonia"),
-        ),
-    )
-    laboratory: Sequence[Sign] = (
-        Sign("white count", outside(now["wbc"], 4, 20), ("wbc",)),
-        Sign(
-            "CRP or procalcitonin",
-            either(above(now["crp"], 15), at_least(now["procalcitonin"], 2)),
-            ("crp", "procalcitonin"),
-        ),
-        Sign("I:T ratio", at_least(now["it_ratio"], 0.2), ("it_ratio",)),
-        Sign("platelets", below(now["platelets"], 100), ("platelets",)),
-        Sign("acidosis", either(below(now["base_excess"], -10), above(now["lactate"], 2)), ("lactate", "base_excess")),
-        Sign("glucose", _glucose_twice(now), ("glucose",)),
-    )
-    at_bedside, in_blood = count(*clinical), count(*laboratory)
-    clinical = deciding((at_bedside == 1) & (in_blood >= 1) | (in_blood >= 2), *clinical)
-    laboratory = deciding((at_bedside >= 2) | (in_blood == 1), *laboratory)
+def ema(snapshot: Snapshot) -> Opinion:
+    """How many signs there are, of both kinds together."""
+    at_bedside, in_blood = clinical_count(snapshot), laboratory_count(snapshot)
+    # A card asks for the lacking signs of one kind when they could complete two of each.
+    ask_for_clinical = (in_blood >= 2) | ((in_blood >= 1) & (at_bedside == 1))
+    ask_for_laboratory = (at_bedside >= 2) | (in_blood == 1)
+    clinical = deciding(ask_for_clinical, *_clinical_signs(snapshot))
+    laboratory = deciding(ask_for_laboratory, *_laboratory_signs(snapshot))
     # Taken in turns, so that the card's few findings show both kinds.
-    return EmaSigns(at_bedside, in_blood, tally(*chain.from_iterable(zip(clinical, laboratory, strict=True))))
+    in_turns = [sign for pair in zip(clinical, laboratory, strict=True) for sign in pair]
+    return tally(*in_turns)
 
 
-def _glucose_twice(now: Snapshot) -> Values:
-    seen = now.history("glucose")
-    abnormal = outside(seen.value, 2.5, 10) * (seen.hours_ago <= _GLUCOSE_HOURS)
-    return at_least(np.bincount(seen.row, abnormal, len(now)) + 0 * now["glucose"], 2)
+@once
+def clinical_count(snapshot: Snapshot) -> Values:
+    return count(*_clinical_signs(snapshot))
+
+
+@once
+def laboratory_count(snapshot: Snapshot) -> Values:
+    return count(*_laboratory_signs(snapshot))
+
+
+@once
+def _clinical_signs(snapshot: Snapshot) -> list[Sign]:
+    feeding = either(snapshot["poor_feeding"], snapshot["abdominal_distension"])
+    alertness = either(snapshot["lethargy"], snapshot["irritability"], snapshot["hypotonia"])
+    return [
+        _temperature(snapshot),
+        _circulation(snapshot),
+        _breathing(snapshot),
+        Sign("skin", snapshot["petechiae"], ("petechiae",)),
+        Sign("feeding", feeding, ("poor_feeding", "abdominal_distension")),
+        Sign("alertness", alertness, ("lethargy", "irritability", "hypotonia")),
+    ]
+
+
+@once
+def _laboratory_signs(snapshot: Snapshot) -> list[Sign]:
+    inflammation = either(above(snapshot["crp"], 15), at_least(snapshot["procalcitonin"], 2))
+    acidosis = either(below(snapshot["base_excess"], -10), above(snapshot["lactate"], 2))
+    return [
+        Sign("white count", outside(snapshot["wbc"], 4, 20), ("wbc",)),
+        Sign("CRP or procalcitonin", inflammation, ("crp", "procalcitonin")),
+        Sign("I:T ratio", at_least(snapshot["it_ratio"], 0.2), ("it_ratio",)),
+        Sign("platelets", below(snapshot["platelets"], 100), ("platelets",)),
+        Sign("acidosis", acidosis, ("lactate", "base_excess")),
+        _glucose(snapshot),
+    ]
+
+
+def _temperature(snapshot: Snapshot) -> Sign:
+    highest = snapshot.highest("temperature", UNSTABLE_WITHIN_HOURS)
+    lowest = snapshot.lowest("temperature", UNSTABLE_WITHIN_HOURS)
+    unstable = needing(snapshot["temperature"], above(highest - lowest, UNSTABLE_BY_CELSIUS))
+    return Sign("temperature", either(outside(snapshot["temperature"], 36, 38.5), unstable), ("temperature",))
+
+
+def _circulation(snapshot: Snapshot) -> Sign:
+    # A well baby may pass no urine on the first day.
+    oliguria = counted(below(urine_ml_per_kg_hour(snapshot), 1), only_if=snapshot.age_days > 1)
+    unstable = either(
+        outside(snapshot["heart_rate"], SLOWEST_HEART_RATE, FASTEST_HEART_RATE),
+        infant_hypotension(snapshot),
+        oliguria,
+        above(snapshot["capillary_refill"], LONGEST_REFILL_SECONDS),
+        snapshot["poor_perfusion"],
+    )
+    return Sign("circulation", unstable, ("heart_rate", "mean_bp", "vasoactive", "capillary_refill", "poor_perfusion"))
+
+
+@once
+def infant_hypotension(snapshot: Snapshot) -> Values:
+    """A low mean pressure for the postmenstrual age, or a drug given for one."""
+    for_age = np.minimum(np.floor(postmenstrual_weeks(snapshot)), MEAN_PRESSURE_AT_TERM)
+    lowest = known_or(for_age, MEAN_PRESSURE_WITHOUT_GESTATION)
+    return either(below(snapshot["mean_bp"], lowest), on_vasoactive(snapshot))
+
+
+def _breathing(snapshot: Snapshot) -> Sign:
+    rise_in_fio2 = snapshot["fio2"] - snapshot.lowest("fio2", RISING_SUPPORT_WITHIN_HOURS)
+    hours_supported = np.fmin(snapshot.hours_running("ventilation"), snapshot.hours_running("noninvasive_ventilation"))
+    begun_after_first_hour = snapshot.age_days - hours_supported / 24 > 1 / 24  # support from birth is no rise
+    unstable = either(
+        snapshot["apnoea"],
+        snapshot["respiratory_distress"],
+        above(snapshot["respiratory_rate"], FASTEST_RESPIRATORY_RATE),
+        at_least(rise_in_fio2, RISE_IN_FIO2),
+        counted(below(hours_supported, RISING_SUPPORT_WITHIN_HOURS), only_if=begun_after_first_hour),
+    )
+    return Sign("breathing", unstable, ("respiratory_rate", "apnoea", "respiratory_distress"))
+
+
+def _glucose(snapshot: Snapshot) -> Sign:
+    """Under 2.5 or over 10 mmol/L, seen twice."""
+    seen = snapshot.history("glucose")
+    abnormal = (outside(seen.value, 2.5, 10) == 1) & (seen.hours_ago <= GLUCOSE_TWICE_WITHIN_HOURS)
+    times_abnormal = np.bincount(seen.row[abnormal], minlength=len(snapshot)).astype(float)
+    return Sign("glucose", at_least(needing(snapshot["glucose"], times_abnormal), 2), ("glucose",))
+
+
+RULE = Rule("ema", "EMA signs", ema, counts={"clinical": clinical_count, "laboratory": laboratory_count})

@@ -1,47 +1,81 @@
-"""The Kaiser Permanente early-onset sepsis calculator, 2017 and 2024 (Kuzniewicz et al., Pediatrics 2024;154)."""
+"""The Kaiser Permanente early-onset sepsis calculator, in its editions of 2017 and 2024.
 
-from collections.abc import Callable
+    log odds at birth = intercept + a·°F + b·weeks + c·weeks² + d·(hours of rupture + 0.05)^0.2 + antibiotics + GBS
+    odds after the examination = odds at birth × the examination's likelihood ratio
+
+The 2017 terms are from the calculator's FAQ for record systems. Those of 2024 (Kuzniewicz et al., Pediatrics
+2024;154:e2023065267) are second-hand, from two implementations, as are the range of gestation and the limits of advice.
+The tests hold both editions to recorded outputs of the calculator; of the 2024 intercepts, only that for 0.5.
+"""
+
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from models.chart.measures import INDEX, Values
+from models.chart.measures import Values
 from models.chart.snapshot import Snapshot
-from models.features.bedside import on_respiratory_support, on_vasoactive
+from models.criteria.kaiser_examination import examination
+from models.criteria.rule import Rule
 from models.features.birth import gestation_weeks
-from models.opinion import Opinion, Rows, Sign, above, at_least, below, either, tally
+from models.opinion import Opinion, Rows, Sign, above, below, highest_of, known_or, tally
 
-HIGH, INTERMEDIATE = 3, 1  # per 1000 births
-_EXAMINED_HOURS = 12
+# The risks per 1000 births from which the calculator advises each.
+BLOOD_CULTURE_FROM, ANTIBIOTICS_FROM = 1, 3
+UNDER_WEEKS = 44
+
+# This product's own: the longest rupture that adds to the risk, and what a fever without a figure is taken for.
+LONGEST_RUPTURE_HOURS = 240
+FEVER_CELSIUS = 38
 
 
 class Terms(NamedTuple):
     intercepts: dict[float, float]
     """By incidence per 1000 births."""
     fahrenheit: float
-    gestation: tuple[float, float]
+    weeks: float
+    weeks_squared: float
     rupture: float
-    antibiotics: tuple[float, float]
-    """For GBS-specific ones from 2 hours or broad-spectrum ones from 2, and for broad-spectrum ones from 4."""
+    antibiotics_from_2_hours: float
+    """GBS-specific or broad-spectrum, begun that long before birth."""
+    broad_spectrum_from_4_hours: float
+    """In place of the term above."""
     gbs_positive: float
     gbs_unknown: float
     likelihood_ratios: tuple[float, float, float]
+    """For an infant who is well, equivocal and ill."""
     youngest_weeks: int
 
 
 EDITIONS = {
     2017: Terms(
-        {0.3: 40.0528, 0.4: 40.3415, 0.5: 40.5656, 0.6: 40.7489},
-        0.8680, (-6.9325, 0.0877), 1.2256, (-1.0488, -1.1861), 0.5771, 0.0427, (0.41, 5.0, 21.2), 34,
+        intercepts={0.3: 40.0528, 0.4: 40.3415, 0.5: 40.5656, 0.6: 40.7489},
+        fahrenheit=0.8680,
+        weeks=-6.9325,
+        weeks_squared=0.0877,
+        rupture=1.2256,
+        antibiotics_from_2_hours=-1.0488,
+        broad_spectrum_from_4_hours=-1.1861,
+        gbs_positive=0.5771,
+        gbs_unknown=0.0427,
+        likelihood_ratios=(0.41, 5.0, 21.2),
+        youngest_weeks=34,
     ),
     2024: Terms(
-        {0.3: 57.4, 0.4: 57.7, 0.5: 57.9, 0.6: 58.1, 1: 58.6, 2: 59.3, 4: 60.0},
-        0.85194656, (-7.72247124, 0.09842383), 0.86770862, (-2.13142945, -2.33985917), 1.02265353, 1.13710111,
-        (0.36, 3.65, 14.5), 35,
+        intercepts={0.3: 57.4, 0.4: 57.7, 0.5: 57.9, 0.6: 58.1, 1: 58.6, 2: 59.3, 4: 60.0},
+        fahrenheit=0.85194656,
+        weeks=-7.72247124,
+        weeks_squared=0.09842383,
+        rupture=0.86770862,
+        antibiotics_from_2_hours=-2.13142945,
+        broad_spectrum_from_4_hours=-2.33985917,
+        gbs_positive=1.02265353,
+        gbs_unknown=1.13710111,
+        likelihood_ratios=(0.36, 3.65, 14.5),
+        youngest_weeks=35,
     ),
-}  # fmt: skip
+}
 
 
 @dataclass(frozen=True)
@@ -49,110 +83,91 @@ class Kaiser:
     edition: Literal[2017, 2024] = 2024
     incidence: float = 0.5
 
-    def __call__(self, now: Snapshot) -> Opinion:
-        """Per 1000 births, after the examination.
+    def __call__(self, snapshot: Snapshot) -> Opinion:
+        """The risk per 1000 births, after the examination.
 
         A lacking temperature or rupture time counts as unremarkable, and lacking antibiotics as none. Each is asked
-        for where a likely value would change the tier.
+        for where a likely value would change the calculator's advice.
         """
-        terms = EDITIONS[self.edition]
-        listed = min(terms.intercepts, key=lambda incidence: abs(incidence - self.incidence))
-        intercept = terms.intercepts[listed] + logit(self.incidence / 1000) - logit(listed / 1000)
-        weeks = gestation_weeks(now)
-        weeks = np.where((weeks >= terms.youngest_weeks) & (weeks < 44), weeks, np.nan)
-        temperature, rupture, gbs = now["maternal_temperature"], now["rupture_hours"], now["maternal_gbs"]
-        temperature = np.where(np.isnan(temperature) & (now["maternal_fever"] == 1), 38, temperature)
-        broad, narrow = now["broad_antibiotic_hours"], now["gbs_antibiotic_hours"]
-        untimed = np.isnan(either(broad, narrow)) & (now["maternal_antibiotic"] != 0)
-        examined, signs = examination(now)
+        terms, intercept = EDITIONS[self.edition], self._intercept()
+        weeks = gestation_weeks(snapshot)
+        weeks = np.where((weeks >= terms.youngest_weeks) & (weeks < UNDER_WEEKS), weeks, np.nan)
+        fever = np.where(snapshot["maternal_fever"] == 1, FEVER_CELSIUS, np.nan)
+        celsius = known_or(snapshot["maternal_temperature"], fever)
+        rupture_hours = np.minimum(snapshot["rupture_hours"], LONGEST_RUPTURE_HOURS)
+        gbs = snapshot["maternal_gbs"]
+        gbs_term = terms.gbs_positive * gbs
+        antibiotic_term = _antibiotic_term(snapshot, terms)
+        examined = examination(snapshot)
+        log_likelihood_ratio = np.log(terms.likelihood_ratios)[examined.grade]
 
         def risk(
-            celsius: float = 37, hours: float = 0, carrier: float = terms.gbs_unknown, covered: float = 0
+            *,
+            assumed_celsius: float = 37,
+            assumed_rupture_hours: float = 0,
+            assumed_antibiotic_term: float = 0,
+            assumed_gbs_term: float = terms.gbs_unknown,
         ) -> Values:
-            """The arguments stand in for what is lacking."""
-            odds = (
+            """Each assumption holds only where the chart does not say."""
+            fahrenheit = np.round(known_or(celsius, assumed_celsius) * 1.8 + 32, 1)
+            log_odds_at_birth = (
                 intercept
-                + terms.fahrenheit * (np.where(np.isnan(temperature), celsius, temperature) * 1.8 + 32).round(1)
-                + terms.gestation[0] * weeks + terms.gestation[1] * weeks**2
-                + terms.rupture * (np.where(np.isnan(rupture), hours, np.minimum(rupture, 240)) + 0.05) ** 0.2
-                + np.where(broad >= 4, terms.antibiotics[1], (either(broad, narrow) >= 2) * terms.antibiotics[0])
-                + untimed * covered
-                + np.where(np.isnan(gbs), carrier, gbs * terms.gbs_positive)
-            )  # fmt: skip
-            return np.asarray(1000 * expit(odds + np.log(terms.likelihood_ratios)[examined]))
+                + terms.fahrenheit * fahrenheit
+                + terms.weeks * weeks
+                + terms.weeks_squared * weeks**2
+                + terms.rupture * (known_or(rupture_hours, assumed_rupture_hours) + 0.05) ** 0.2
+                + known_or(antibiotic_term, assumed_antibiotic_term)
+                + known_or(gbs_term, assumed_gbs_term)
+            )
+            return np.asarray(1000 * expit(log_odds_at_birth + log_likelihood_ratio))
 
         value = risk()
+        temperature_matters = _advice_differs(value, risk(assumed_celsius=39.5))
+        rupture_matters = _advice_differs(value, risk(assumed_rupture_hours=72))
+        if_negative, if_positive = risk(assumed_gbs_term=0), risk(assumed_gbs_term=terms.gbs_positive)
+        gbs_matters = _advice_differs(value, if_negative) | _advice_differs(value, if_positive)
+        antibiotics_matter = _advice_differs(value, risk(assumed_antibiotic_term=terms.broad_spectrum_from_4_hours))
 
-        def changes_tier(other: Values) -> Rows:
-            return ((other >= INTERMEDIATE) ^ (value >= INTERMEDIATE)) | ((other >= HIGH) ^ (value >= HIGH))
-
+        # The calculator has no signs. These only choose what a card shows and asks for, by this product's own limits.
+        never_shown = np.where(np.isnan(antibiotic_term), np.nan, 0)
         return tally(
-            *signs,
+            *examined.signs,
             Sign(
                 "maternal temperature",
-                above(temperature, 37.5),
+                above(celsius, 37.5),
                 ("maternal_temperature", "maternal_fever"),
-                changes_tier(risk(celsius=39.5)),
+                decisive=temperature_matters,
             ),
-            Sign("rupture of membranes", above(rupture, 12), ("rupture_hours",), changes_tier(risk(hours=72))),
-            Sign(
-                "GBS",
-                gbs,
-                ("maternal_gbs",),
-                changes_tier(risk(carrier=0)) | changes_tier(risk(carrier=terms.gbs_positive)),
-            ),
-            Sign(
-                "antibiotics",
-                np.where(untimed, np.nan, 0),
-                ("gbs_antibiotic_hours",),
-                changes_tier(risk(covered=terms.antibiotics[1])),
-            ),
+            Sign("rupture of membranes", above(rupture_hours, 12), ("rupture_hours",), decisive=rupture_matters),
+            Sign("GBS", gbs, ("maternal_gbs",), decisive=gbs_matters),
+            Sign("antibiotics", never_shown, ("gbs_antibiotic_hours",), decisive=antibiotics_matter),
             Sign("preterm", below(weeks, 37), ("gestation", "gestational_age")),
             value=value,
         )
 
-
-def examination(now: Snapshot) -> tuple[np.typing.NDArray[np.int64], list[Sign]]:
-    """0 for well, 1 for equivocal, 2 for clinical illness: the worse of what was recorded and what the chart shows."""
-    oxygen = either(_hours_of(now, "fio2", lambda v: v > 21), _hours_of(now, "oxygen_flow", lambda v: v > 0))
-    support = either(on_respiratory_support(now), on_vasoactive(now)) * (
-        now.age_days > 1 / 48
-    )  # out of the delivery room
-    ill = either(support, now["seizure"], below(now["apgar_5"], 5), at_least(oxygen, 2)) == 1
-    lasting = {
-        "heart_rate": _hours_of(now, "heart_rate", lambda rate: rate >= 160),
-        "respiratory_rate": _hours_of(now, "respiratory_rate", lambda rate: rate >= 60),
-        "temperature": _hours_of(now, "temperature", lambda celsius: (celsius >= 38) | (celsius < 36.4)),
-        "respiratory_distress": _hours_of(now, "respiratory_distress", lambda present: present == 1),
-    }
-    hours = np.array(list(lasting.values()))
-    equivocal = (hours >= 4).any(axis=0) | ((hours >= 2).sum(axis=0) >= 2)
-    examined = np.fmax(np.where(ill, 2, equivocal), now["newborn_examination"]).astype(np.int64)
-    shown = (
-        "noninvasive_ventilation",
-        "ventilation",
-        "vasoactive",
-        "seizure",
-        "apgar_5",
-        "fio2",
-        "oxygen_flow",
-        "newborn_examination",
-    )
-    signs = [
-        Sign(f"lasting {name.replace('_', ' ')}", np.where(span >= 2, 2.0, 0.0), (name,))
-        for name, span in lasting.items()
-    ]
-    return examined, [Sign("clinical illness", np.where(examined == 2, 3.0, 0.0), shown), *signs]
+    def _intercept(self) -> float:
+        """That of the nearest listed incidence, moved by the difference in log odds to the site's own."""
+        intercepts = EDITIONS[self.edition].intercepts
+        nearest = min(intercepts, key=lambda listed: abs(listed - self.incidence))
+        return float(intercepts[nearest] + logit(self.incidence / 1000) - logit(nearest / 1000))
 
 
-def _hours_of(now: Snapshot, measure: str, abnormal: Callable[[Values], Rows]) -> Values:
-    """From the first abnormal value of the last hours to the newest, if that is abnormal too.
+def _antibiotic_term(snapshot: Snapshot, terms: Terms) -> Values:
+    """Unknown where no antibiotic has a time, unless the chart says that none was given."""
+    broad_hours = snapshot["broad_antibiotic_hours"]
+    hours = highest_of(broad_hours, snapshot["gbs_antibiotic_hours"])
+    term = np.full(len(snapshot), np.nan)
+    term[snapshot["maternal_antibiotic"] == 0] = 0
+    term[hours < 2] = 0
+    term[hours >= 2] = terms.antibiotics_from_2_hours
+    term[broad_hours >= 4] = terms.broad_spectrum_from_4_hours
+    return term
 
-    The sign may come and go, as long as it is there in at least half the values since.
-    """
-    seen, first = now.history(measure), np.full(len(now), np.nan)
-    counted = abnormal(seen.value) & (seen.hours_ago <= _EXAMINED_HOURS)
-    np.fmax.at(first, seen.row[counted], seen.hours_ago[counted])
-    since = seen.hours_ago <= first[seen.row]
-    mostly = np.bincount(seen.row, since * (2.0 * counted - 1), len(now)) >= 0
-    return np.where(abnormal(now[measure]) & mostly, first - now.hours_old[INDEX[measure]], np.nan)
+
+def _advice_differs(risk: Values, other: Values) -> Rows:
+    on_culture: Rows = (risk >= BLOOD_CULTURE_FROM) != (other >= BLOOD_CULTURE_FROM)
+    on_antibiotics: Rows = (risk >= ANTIBIOTICS_FROM) != (other >= ANTIBIOTICS_FROM)
+    return on_culture | on_antibiotics
+
+
+RULE = Rule("kaiser_eos", "Kaiser EOS", Kaiser(), suffix=" per 1000", needs=("gestation",))

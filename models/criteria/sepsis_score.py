@@ -1,12 +1,14 @@
-"""The sepsis score, 0 to 4, of Parente et al., "A fast and accurate diagnostic test for severe sepsis", Appendix A.
+"""The sepsis score of Parente et al., "A fast and accurate diagnostic test for severe sepsis using kernel classifiers".
 
-1 is SIRS with infection, 2 adds a failing organ, 3 a vasoactive drug, and 4 a dose above 0.2 µg/kg/min. The paper
-also asks for fluid resuscitation from 2 on, which no record states reliably, so it is taken as given.
+The tables are those of its appendix A. From a score of 2 the paper also asks for fluid resuscitation. No record states
+that reliably, so it is taken as given.
 """
 
 import numpy as np
 
-from models.chart.snapshot import Snapshot, once
+from models.chart.measures import Values
+from models.chart.snapshot import Snapshot
+from models.criteria.rule import Rule
 from models.criteria.sirs import sirs_signs
 from models.features.bedside import (
     on_vasoactive,
@@ -15,25 +17,53 @@ from models.features.bedside import (
     suspected_infection,
     urine_ml_per_kg_hour,
 )
-from models.opinion import Opinion, Sign, above, at_least, below, count, either, tally
+from models.opinion import Opinion, Sign, above, at_least, below, either, highest_of, needing, tally, total
+
+HIGH_DOSE = 0.2  # µg/kg/min. Table 3 prints mg, which no patient is given
 
 
-@once
-def sepsis_score(now: Snapshot) -> Opinion:
-    temperature, white_count, heart_rate, breathing = sirs_signs(now)
-    white_count = white_count._replace(
-        points=either(white_count.points, above(now["immature_granulocytes_percent"], 10))
+def sepsis_score(snapshot: Snapshot) -> Opinion:
+    """From 0 to 4, by table 3."""
+    has_sirs = at_least(_sirs_points(snapshot), 2)
+    infection = suspected_infection(snapshot)
+    organs = _failing_organs(snapshot)
+    dose = highest_of(snapshot.ongoing("norepinephrine"), snapshot.ongoing("epinephrine"))
+
+    sepsis = (has_sirs == 1) & (infection.points == 1)
+    severe_sepsis = sepsis & (either(*(organ.points for organ in organs)) == 1)
+    septic_shock = severe_sepsis & (on_vasoactive(snapshot) == 1)
+    refractory_shock = septic_shock & (dose > HIGH_DOSE)
+
+    score = np.zeros(len(snapshot))
+    score[sepsis] = 1
+    score[severe_sepsis] = 2
+    score[septic_shock] = 3
+    score[refractory_shock] = 4
+    sirs = Sign("SIRS", has_sirs, ("temperature", "wbc", "heart_rate"))
+    return tally(*organs, infection, sirs, value=needing(has_sirs, score))
+
+
+def _sirs_points(snapshot: Snapshot) -> Values:
+    """Table 1. The caption of figure 4 adds ventilation."""
+    signs = sirs_signs(snapshot)
+    return total(
+        signs.temperature.points,
+        either(signs.white_count.points, above(snapshot["immature_granulocytes_percent"], 10)),
+        signs.heart_rate.points,
+        either(signs.breathing.points, on_ventilator(snapshot)),
     )
-    breathing = breathing._replace(points=either(breathing.points, on_ventilator(now)))
-    inflamed = at_least(count(temperature, white_count, heart_rate, breathing), 2)
-    infection, vasoactive = suspected_infection(now), on_vasoactive(now)
-    organs = (
-        Sign("circulation", either(below(now["mean_bp"], 60), vasoactive), ("vasoactive", "mean_bp")),
-        Sign("lungs", below(now["pf_ratio"], np.where(now["lung_infection"] == 1, 200, 250)), ("pf_ratio",)),
-        Sign("urine output", below(urine_ml_per_kg_hour(now), 0.5), ("urine", "hourly_urine", "daily_urine")),
-        Sign("platelets", platelets_failing(now), ("platelets",)),
-    )
-    high_dose = above(either(now.ongoing("norepinephrine"), now.ongoing("epinephrine")), 0.2)
-    steps = np.array([inflamed * infection.points, either(*(organ.points for organ in organs)), vasoactive, high_dose])
-    score = np.where(np.isnan(inflamed), np.nan, (steps == 1).cumprod(axis=0).sum(axis=0))
-    return tally(*organs, infection, Sign("SIRS", inflamed, ("temperature", "wbc", "heart_rate")), value=score)
+
+
+def _failing_organs(snapshot: Snapshot) -> list[Sign]:
+    """Table 2."""
+    circulation = either(below(snapshot["mean_bp"], 60), on_vasoactive(snapshot))
+    lowest_pf_ratio = np.where(snapshot["lung_infection"] == 1, 200, 250)
+    return [
+        Sign("circulation", circulation, ("vasoactive", "mean_bp")),
+        Sign("lungs", below(snapshot["pf_ratio"], lowest_pf_ratio), ("pf_ratio",)),
+        Sign("urine output", below(urine_ml_per_kg_hour(snapshot), 0.5), ("urine", "hourly_urine", "daily_urine")),
+        Sign("platelets", platelets_failing(snapshot), ("platelets",)),
+    ]
+
+
+RULE = Rule("sepsis_score", "sepsis score", sepsis_score)

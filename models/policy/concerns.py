@@ -10,25 +10,32 @@ from models.chart.snapshot import Snapshot, once
 from models.features.bedside import vasoactive_drugs
 from models.policy.tiers import Verdict
 
-TREATMENT_WITHIN_HOURS = 24
+TREATMENT_WITHIN_HOURS = 24  # this product's own
 
 
-def concerns(now: Snapshot, verdict: Verdict) -> dict[int, set[str]]:
-    """For each row that has any: its red flags, vasoactive drugs and failing organs."""
-    cohort = verdict.cohort
-    present = {m.name: tiers == HIGH for m, tiers in zip(cohort.models, verdict.model_tiers, strict=True) if m.red_flag}
-    present |= {f"failing {organ}": failing for organ, failing in cohort.failing_organs(now).items()}
-    names, found = list(present), defaultdict(set)
-    for concern, row in np.argwhere(list(present.values())).tolist():
-        found[row].add(names[concern])
-    for row, drugs in vasoactive_drugs(now).items():
+def concerns(snapshot: Snapshot, verdict: Verdict) -> dict[int, set[str]]:
+    """For each row that has any: its red flags that give `high`, its failing organs and its vasoactive drugs."""
+    rows_with = {}
+    for model, tiers in zip(verdict.cohort.models, verdict.model_tiers, strict=True):
+        if model.red_flag:
+            rows_with[model.name] = tiers == HIGH
+    for organ, failing in verdict.cohort.failing_organs(snapshot).items():
+        rows_with[f"failing {organ}"] = failing
+
+    found = defaultdict(set)
+    for concern, rows in rows_with.items():
+        for row in rows.nonzero()[0].tolist():
+            found[row].add(concern)
+    for row, drugs in vasoactive_drugs(snapshot).items():
         found[row] |= drugs
     return found
 
 
 @once
-def treated_at(now: Snapshot) -> Values:
-    """When a blood culture and a new antibiotic, within a day of each other, were both in hand."""
-    culture, antibiotic = now.hours_old[INDEX["blood_culture"]], now.hours_old[INDEX["antibiotic_start"]]
-    together = np.abs(culture - antibiotic) <= TREATMENT_WITHIN_HOURS
-    return np.where(together, np.rint(now.at - np.minimum(culture, antibiotic) * HOUR), np.nan)
+def treated_at(snapshot: Snapshot) -> Values:
+    """The time of the later of a blood culture and a new antibiotic, if they were within a day of each other."""
+    hours_since_culture = snapshot.hours_old[INDEX["blood_culture"]]
+    hours_since_antibiotic = snapshot.hours_old[INDEX["antibiotic_start"]]
+    together = np.abs(hours_since_culture - hours_since_antibiotic) <= TREATMENT_WITHIN_HOURS
+    hours_since_later = np.minimum(hours_since_culture, hours_since_antibiotic)
+    return np.where(together, np.rint(snapshot.at - hours_since_later * HOUR), np.nan)

@@ -8,11 +8,13 @@ import numpy as np
 from models.assessment import HIGH, INTERMEDIATE, LOW, UNKNOWN
 from models.chart.measures import Values
 from models.chart.snapshot import Indices, Snapshot
-from models.opinion import Opinion, Rows
-from models.policy.cohorts import Cohort, Limit
+from models.opinion import Opinion, Rows, known_or
+from models.policy.cohorts import Cohort, Model
+from models.policy.limits import Limit
 
 NEEDED_FOR_LOW = "a heart rate and two of respiratory rate, temperature, pressure and SpO2 from the last 8 hours"
-_VITALS = ("heart_rate", "respiratory_rate", "temperature", "spo2", "systolic_bp", "mean_bp")
+_VITAL_SIGNS = ("heart_rate", "respiratory_rate", "temperature", "spo2", "systolic_bp", "mean_bp")
+_EARLIEST_AGE_DAYS = -1 / 24  # a birth may be dated a few minutes ahead of our clock
 
 
 class Verdict(NamedTuple):
@@ -25,45 +27,86 @@ class Verdict(NamedTuple):
     """As [model, row]. UNKNOWN where a model gives none."""
     tier: Indices
     contributing: Indices
+    """The index of the first model to give the tier."""
     probability: Values
     """That of the cohort's first fitted model that sets tiers."""
 
 
-def judge(now: Snapshot, cohorts: Sequence[Cohort]) -> list[Verdict]:
+class _Charted(NamedTuple):
+    """How much each row has to go on."""
+
+    any_vital_sign: Rows
+    enough_for_low: Rows
+
+
+def judge(snapshot: Snapshot, cohorts: Sequence[Cohort]) -> list[Verdict]:
     """A verdict for each cohort that has rows here."""
-    vitals = ~np.isnan(now.current(_VITALS))
-    enough = vitals[0] & (vitals[1:4].sum(axis=0) + vitals[4:].any(axis=0) >= 2)
-    sound = enough & np.array([not chart.gaps for chart in now.charts])[now.chart]
-    return [
-        _verdict(now, cohort, members, sound, vitals.sum(axis=0) > 0) for cohort, members in cohort_rows(now, cohorts)
-    ]
+    charted = _charted(snapshot)
+    return [_verdict(snapshot, cohort, members, charted) for cohort, members in cohort_rows(snapshot, cohorts)]
 
 
-def cohort_rows(now: Snapshot, cohorts: Sequence[Cohort]) -> Iterator[tuple[Cohort, Rows]]:
-    """A row belongs to the first cohort that includes it."""
-    open_rows = (now.age_days > -1 / 24) & ~now.dead  # a birth may be dated a few minutes ahead of our clock
+def cohort_rows(snapshot: Snapshot, cohorts: Sequence[Cohort]) -> Iterator[tuple[Cohort, Rows]]:
+    """The row of a living patient of known age belongs to the first cohort that includes it."""
+    unplaced = (snapshot.age_days > _EARLIEST_AGE_DAYS) & ~snapshot.dead
     for cohort in cohorts:
-        if (members := open_rows & cohort.includes(now)).any():
-            open_rows = open_rows & ~members
+        if not unplaced.any():
+            return
+        members = unplaced & cohort.ages.include(snapshot)
+        if members.any():
+            unplaced = unplaced & ~members
             yield cohort, members
 
 
-def _verdict(now: Snapshot, cohort: Cohort, members: Rows, sound: Rows, any_vital: Rows) -> Verdict:
-    opinions = [model.judge(now) for model in cohort.models]
-    tiers = np.full((len(opinions), len(now)), UNKNOWN)
-    probability = np.full(len(now), np.nan)
-    for model, opinion, tier in zip(cohort.models, opinions, tiers, strict=True):
-        if model.high is None and model.intermediate is None:
-            continue
-        if not model.red_flag:
-            tier[sound & ~np.isnan(opinion.value)] = LOW
-        # A fitted model gives a value for the emptiest of charts, so a thin one must not set a tier by itself.
-        tier[_reached(model.intermediate, now, opinion) & (sound if model.pack else True)] = INTERMEDIATE
-        tier[_reached(model.high, now, opinion) & (any_vital if model.pack else True)] = HIGH
-        if model.pack:
-            probability = np.where(np.isnan(probability), opinion.value, probability)
-    return Verdict(cohort, members, opinions, tiers, tiers.max(axis=0), tiers.argmax(axis=0), probability)
+def _charted(snapshot: Snapshot) -> _Charted:
+    is_current = ~np.isnan(snapshot.current(_VITAL_SIGNS))
+    heart_rate, respiratory_rate, temperature, spo2, systolic, mean = is_current
+    other_signs = np.array([respiratory_rate, temperature, spo2, systolic | mean]).sum(axis=0)
+    without_gaps = np.array([not chart.gaps for chart in snapshot.charts])[snapshot.chart]
+    return _Charted(
+        any_vital_sign=np.logical_or.reduce(is_current),
+        enough_for_low=heart_rate & (other_signs >= 2) & without_gaps,
+    )
 
 
-def _reached(limit: Limit, now: Snapshot, opinion: Opinion) -> Rows:
-    return limit(now) if callable(limit) else opinion.value >= (np.inf if limit is None else limit)
+def _verdict(snapshot: Snapshot, cohort: Cohort, members: Rows, charted: _Charted) -> Verdict:
+    opinions = [model.judge(snapshot) for model in cohort.models]
+    model_tiers = np.full((len(opinions), len(snapshot)), UNKNOWN)
+    probability = np.full(len(snapshot), np.nan)
+    for index, (model, opinion) in enumerate(zip(cohort.models, opinions, strict=True)):
+        if model.sets_tiers:
+            model_tiers[index] = _model_tier(model, opinion, snapshot, charted)
+            if model.fitted:
+                probability = known_or(probability, opinion.value)
+    return Verdict(
+        cohort=cohort,
+        members=members,
+        opinions=opinions,
+        model_tiers=model_tiers,
+        tier=model_tiers.max(axis=0),
+        contributing=model_tiers.argmax(axis=0),
+        probability=probability,
+    )
+
+
+def _model_tier(model: Model, opinion: Opinion, snapshot: Snapshot, charted: _Charted) -> Indices:
+    intermediate = _reached(model.intermediate, snapshot, opinion)
+    high = _reached(model.high, snapshot, opinion)
+    if model.fitted:
+        # It gives a value for the emptiest of charts, so a thin one must not set a tier by itself.
+        intermediate = intermediate & charted.enough_for_low
+        high = high & charted.any_vital_sign
+
+    tier = np.full(len(snapshot), UNKNOWN)
+    if not model.red_flag:  # a flag that is not raised says nothing of health
+        tier[charted.enough_for_low & ~np.isnan(opinion.value)] = LOW
+    tier[intermediate] = INTERMEDIATE
+    tier[high] = HIGH
+    return tier
+
+
+def _reached(limit: Limit | float | None, snapshot: Snapshot, opinion: Opinion) -> Rows:
+    if limit is None:
+        return np.zeros(len(snapshot), bool)
+    if isinstance(limit, Limit):
+        return limit.reached(snapshot, opinion)
+    return opinion.value >= limit
