@@ -20,7 +20,9 @@ from fhir_mappings.history.long_tables import read_outcomes
 from fhir_mappings.resources import decode
 from fhir_mappings.vocabulary import CODES, Codes, Vocabulary
 from models.chart.measures import BY_INDEX
+from models.pack import load_packs
 from models.policy import episodes as alerts
+from models.policy.cohorts import COHORTS, with_packs
 from models.policy.concerns import TREATMENT_WITHIN_HOURS
 
 ROOT = Path(__file__).parent.parent
@@ -76,7 +78,40 @@ def suggestion_rows():
         yield test.label, f"`{name}`", test.loinc, f"{test.fresh_hours:g} h", ", ".join(test.cohorts)
 
 
+def tier_rows():
+    def in_words(model, limit):
+        if limit is None:
+            return ""
+        return f"from a chance of {100 * limit:.3g}%" if model.fitted else limit.in_words()
+
+    yield "cohort", "model", "`high`", "`intermediate`", "source of the limits"
+    for cohort in with_packs(load_packs()):
+        title = f"**{cohort.name}**: {cohort.ages.in_words()}"
+        for model in (model for model in cohort.models if model.sets_tiers):
+            high = in_words(model, model.high) + (": **critical**" if model.critical else "")
+            source = "this product's own, set in fitting" if model.fitted else model.source
+            yield title, model.label, high, in_words(model, model.intermediate), source
+            title = ""
+        reported = [model.label for model in cohort.models if not model.sets_tiers and not model.member]
+        if any(model.member for model in cohort.models):
+            reported.append("each member of the committee")
+        if reported:
+            yield "", f"reported only: {', '.join(reported)}", "", "", ""
+
+
+def red_flag_rows():
+    flags = {}
+    for cohort in COHORTS:
+        for model in (model for model in cohort.models if model.red_flag):
+            flags.setdefault((model.critical, model.label, model.red_flag), []).append(cohort.name)
+    yield "flag", "cohorts", "raised by"
+    for (critical, label, meaning), cohorts in sorted(flags.items(), key=lambda flag: not flag[0][0]):
+        yield label + (": **critical**" if critical else ""), ", ".join(cohorts), meaning
+
+
 TABLES = {
+    "tiers": (DOCS / "models.md", tier_rows),
+    "red-flags": (DOCS / "models.md", red_flag_rows),
     "settings": (DOCS / "settings.md", settings_rows),
     "measures": (DOCS / "codes.md", measure_rows),
     "policy": (DOCS / "alerts.md", policy_rows),
