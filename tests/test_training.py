@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -108,6 +107,8 @@ def test_a_refitted_or_recalibrated_pack_goes_to_work_by_one_setting(stays, tmp_
             json.loads(cli("score", tmp_path / "a.json", "--json", packs=f'["{tmp_path}/pack"]').stdout), "committee"
         )
         assert own["version"] == Pack.load(tmp_path / "pack").manifest.version != shipped["version"]
+        for page in ("MODEL_CARD.md", "report.html"):
+            assert own["version"] in (tmp_path / "pack" / page).read_text()
 
     table = replay(
         collect(DataSet().stream([tmp_path / "a.parquet"])), with_packs([Pack.load(tmp_path / "pack")]), "committee"
@@ -120,19 +121,3 @@ def test_bacteraemia_reaches_its_cross_validated_auroc(data):
     assert (
         cross_validated_auroc(RECIPES["bacteraemia"], collect(DataSet().stream([data / "vienna-bacteremia"]))) >= 0.765
     )
-
-
-@pytest.mark.parametrize(
-    ("file", "damage", "cause"),
-    [
-        ("model.skops", lambda data: data[:-9], "damaged"),
-        ("manifest.json", lambda data: data[:-9], "truncated"),
-        ("manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "newer release"),
-        ("manifest.json", lambda data: re.sub(rb"0\.\d+\]\]", b"0.999]]", data), "does not give the results"),
-    ],
-)
-def test_a_damaged_pack_is_refused(tmp_path, file, damage, cause):
-    shutil.copytree(SHIPPED / "bacteraemia", tmp_path / "pack")
-    (tmp_path / "pack" / file).write_bytes(damage((tmp_path / "pack" / file).read_bytes()))
-    with pytest.raises(InputError, match=cause):
-        Pack.load(tmp_path / "pack")

@@ -2,6 +2,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from cds_service.commands.terminal import out, print_figures, progress, tracked, warn
 from cds_service.settings import Settings
 from fhir_mappings.history.data_sets import DataSet, collect
@@ -47,8 +49,10 @@ def train(
         )
     table = replay(tracked(held_out, "Judging on held-out patients"), with_packs([trial]), trial.manifest.name)
     note = "These patients were held out, and the pack was then fitted again with them."
-    page = report(table, trial.manifest, simulated=False, note=note)
     pack = fit.with_tier_mix(pack, table)
+    # The report has the trial's tier limits, and goes with the pack that is saved.
+    about = msgspec.structs.replace(trial.manifest, version=pack.manifest.version)
+    page = report(table, about, simulated=False, note=note)
     pack.save(folder, model_card(pack, recipe, cases, table, refitted=not old))
     (folder / "report.html").write_text(page, "utf-8")
     print_figures(metrics.headline(table))

@@ -1,6 +1,5 @@
 """From cases to a pack. Everything is fitted inside the cases given, and folds split by patient."""
 
-import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from models.chart.measures import BY_INDEX, Values
 from models.errors import InputError
 from models.estimators.base import PatientNumbers, Sick, log_odds
 from models.estimators.committee import no_progress
-from models.pack import FEATURE_SETS, Manifest, Pack
+from models.pack import FEATURE_SETS, Pack
 from models.policy.cohorts import COHORTS, with_packs
 from models.policy.tiers import cohort_rows
 from models.training import feeds, metrics
@@ -83,8 +82,9 @@ def fit(recipe: Recipe, cases: Sequence[Case], tick: Tick = no_progress) -> Pack
         simulated=any(case.simulated for case in cases),
         coverage={m.name: round(float(share), 3) for m, share in zip(BY_INDEX, coverage, strict=True) if share >= 0.01},
         probes=[[None if np.isnan(cell) else cell for cell in probe] for probe in probes.tolist()],
+        **_tier_limits(recipe, unseen_risk, sample.stands_for),
     )
-    return Pack(_finished(manifest, recipe, unseen_risk, sample.stands_for), committee)
+    return Pack.new(manifest, committee)
 
 
 def recalibrate(recipe: Recipe, pack: Pack, cases: Sequence[Case]) -> Pack:
@@ -95,28 +95,28 @@ def recalibrate(recipe: Recipe, pack: Pack, cases: Sequence[Case]) -> Pack:
     if not slope > 0.1:
         raise InputError("the pack does not rank these patients better than chance, so recalibrating cannot mend it")
     old_intercept, old_slope = pack.manifest.calibration
-    manifest = msgspec.structs.replace(
-        pack.manifest,
+    new_risk = expit(intercept + slope * log_odds(risk))
+    return pack.revised(
         calibration=(intercept + slope * old_intercept, slope * old_slope),
         simulated=pack.manifest.simulated or any(case.simulated for case in cases),
+        **_tier_limits(recipe, new_risk, np.ones(len(new_risk))),
     )
-    risk = expit(intercept + slope * log_odds(risk))
-    return Pack(_finished(manifest, recipe, risk, np.ones(len(risk))), pack.committee)
 
 
 def with_tier_mix(pack: Pack, table: pd.DataFrame) -> Pack:
     mix = {str(tier): round(share, 3) for tier, share in table["tier"].value_counts(normalize=True, sort=False).items()}
-    return replace(pack, manifest=msgspec.structs.replace(pack.manifest, tier_mix=mix))
+    return pack.revised(tier_mix=mix)
 
 
-def _finished(manifest: Manifest, recipe: Recipe, risk: Values, weights: Values) -> Manifest:
+def _tier_limits(recipe: Recipe, risk: Values, weights: Values) -> dict[str, float]:
+    limits = {}
     for tier, percentile in zip(("intermediate", "high"), recipe.tier_percentiles, strict=False):
         limit = float(np.quantile(risk, percentile, weights=weights, method="inverted_cdf"))
         # Where many risks are equal, a limit that falls among them must not take them all in.
         if np.average(risk >= limit * 0.999, weights=weights) > 1.5 * (1 - percentile):
             limit *= 1.001
-        manifest = msgspec.structs.replace(manifest, **{tier: float(f"{limit:.5g}")})
-    return msgspec.structs.replace(manifest, version=hashlib.sha256(msgspec.json.encode(manifest)).hexdigest()[:10])
+        limits[tier] = float(f"{limit:.5g}")
+    return limits
 
 
 def draw_sample(recipe: Recipe, cases: Sequence[Case]) -> Sample:
