@@ -39,9 +39,14 @@ def to_chart(
     `former_ids` are of records that were merged into this one, besides those that its Patient says it replaces.
     """
     found = newest_versions(list(resources))
-    panels = [resource for resource in found if type(resource) is fhir.Observation and resource.contained]
-    found += [member for panel in panels for member in _members(panel)]
-    names = {*_names(patient_id, found), *former_ids}
+    names, members = {patient_id, f"urn:uuid:{patient_id}", *former_ids}, []
+    for resource in found:
+        if type(resource) is fhir.Observation:
+            if resource.contained:
+                members += _members(resource)
+        elif type(resource) is fhir.Patient and _is_patient(resource, patient_id):
+            names.update(_other_names(resource))
+    found += members
     draft = Draft(Patient(patient_id), _matcher(names, bases), found, vocabulary)
     strangers = _read(draft, range(len(found)))
 
@@ -84,15 +89,10 @@ def _is_patient(resource: fhir.Patient, patient_id: str) -> bool:
     return patient_id in (resource.id, resource.full_url)
 
 
-def _names(patient_id: str, resources: Iterable[fhir.Resource]) -> set[str]:
-    """The ids and `urn:uuid`s by which a subject may mean this patient."""
-    names = {patient_id, f"urn:uuid:{patient_id}"}
-    for resource in resources:
-        if type(resource) is fhir.Patient and _is_patient(resource, patient_id):
-            names.update(_linked(resource, "replaces"))
-            if resource.full_url:
-                names.add(resource.full_url)
-    return names
+def _other_names(patient: fhir.Patient) -> list[str]:
+    """By which a subject may mean this patient: the ids of the records that it replaces, and its `fullUrl`."""
+    former_ids = _linked(patient, "replaces")
+    return [*former_ids, patient.full_url] if patient.full_url else former_ids
 
 
 def _matcher(names: Collection[str], bases: Collection[str]) -> Callable[[str], bool]:

@@ -1,5 +1,6 @@
 """Charts from files: Bundles, single resources, NDJSON, any of them gzipped, and folders of them."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -25,12 +26,17 @@ MOST_UNPACKING = 200
 """How many times its own size a gzip file may unpack to, once past `MOST_DOCUMENT_BYTES`."""
 SUFFIXES = (".json", ".ndjson", ".jsonl")
 _HELD_OPEN = 20_000
+"""Resources read between one compression and the next."""
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def fhir_files(paths: Sequence[Path]) -> list[Path]:
     found = []
     for path in paths:
-        inside = [p for p in sorted(path.rglob("*")) if is_fhir_name(p) and p.is_file()] if path.is_dir() else [path]
+        if not path.is_dir():
+            found.append(path)
+            continue
+        inside = [file for file in sorted(path.rglob("*")) if is_fhir_name(file) and file.is_file()]
         if not inside:
             raise InputError(f"{path}: no {', '.join(SUFFIXES)} files in this folder")
         found += inside
@@ -85,10 +91,12 @@ class Archive:
                 linking[relative(link.other.reference)].append(patient)
         for resource in self._links.values():
             if isinstance(resource, fhir.RelatedPerson) and (key := patient_key(resource.patient.reference)):
-                family[key.id] += [resource, *linking[resource.name], *linking.get(resource.full_url or "?", ())]
+                women = [woman for name in (resource.name, resource.full_url) if name for woman in linking[name]]
+                family[key.id] += [resource, *women]
             elif isinstance(resource, fhir.Encounter) and (key := patient_key(resource.subject.reference)):
-                whole = self._links.get(relative(resource.part_of.reference))
-                family[key.id] += [resource, whole] if whole else []
+                outer = self._links.get(relative(resource.part_of.reference))
+                if outer is not None:
+                    family[key.id] += [resource, outer]
         return family
 
     def _charts_of(
@@ -114,8 +122,13 @@ class Archive:
             yield to_chart(patient_id, [*own, *mine, *self._drugs(mine)], vocabulary, bases=[base])
 
     def _drugs(self, events: Iterable[fhir.Resource]) -> list[fhir.Resource]:
-        names = {e.medication_reference.reference for e in events if type(e) is fhir.MedicationAdministration}
-        return [drug for name in names if (drug := self._medications.get(name.rpartition("Medication/")[2]))]
+        """The Medications that they refer to."""
+        doses = (event.remains if type(event) is fhir.Unreadable else event for event in events)
+        references = {
+            dose.medication_reference.reference for dose in doses if type(dose) is fhir.MedicationAdministration
+        }
+        ids_or_urns = (relative(reference).removeprefix("Medication/") for reference in sorted(references))
+        return [self._medications[name] for name in ids_or_urns if name and name in self._medications]
 
     def _about(self, reference: str) -> list[fhir.Resource]:
         packed = (_unpack(zlib.decompress(chunk)) for chunk in self._packed.get(reference, ()))
@@ -126,12 +139,17 @@ class Archive:
             self._links[resource.name] = resource
         if type(resource) is fhir.Unreadable and not resource.subject.reference:
             self.problems.append(f"{resource.name}: not valid FHIR: {resource.problem}")
+            if resource.kind == "Medication":
+                self._keep_medication(resource)
         elif isinstance(resource, fhir.Clinical):
             self._open[resource.subject.reference].append(resource)
         elif isinstance(resource, fhir.Patient):
             self._patients.append(resource)
         elif isinstance(resource, fhir.Medication):
-            self._medications |= {resource.id: resource, resource.full_url: resource}
+            self._keep_medication(resource)
+
+    def _keep_medication(self, medication: fhir.Resource) -> None:
+        self._medications |= {medication.id: medication, medication.full_url: medication}
 
     def _pack(self) -> None:
         for reference, resources in self._open.items():
@@ -150,10 +168,11 @@ class Archive:
     def _read(self, path: Path) -> Iterator[fhir.Resource]:
         lines = _lines(path)
         number, first = next(lines, (0, b""))
-        if first.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise fhir.NotFhirError("it is UTF-16, and FHIR must be UTF-8")
-        first = first.removeprefix(b"\xef\xbb\xbf")
-        if not (".ndjson" in path.name.lower() or first.rstrip().endswith(b"}")):
+        first = first.removeprefix(codecs.BOM_UTF8)
+        is_one_a_line = ".ndjson" in path.name.lower() or first.rstrip().endswith(b"}")
+        if not is_one_a_line:
             document = bytearray(first)
             for _, line in lines:
                 document += line
@@ -179,7 +198,7 @@ _unpack = msgspec.msgpack.Decoder(list[fhir.Resource]).decode
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Those that are not blank, numbered."""
     with path.open("rb") as file:
-        zipped = file.peek(2).startswith(b"\x1f\x8b")
+        zipped = file.peek(2).startswith(_GZIP_MAGIC)
         stream = io.BufferedReader(gzip.GzipFile(fileobj=file), 2**16) if zipped else file
         allowance = max(MOST_DOCUMENT_BYTES, MOST_UNPACKING * path.stat().st_size)
         for number, line in enumerate(iter(partial(stream.readline, MOST_DOCUMENT_BYTES + 1), b""), 1):
@@ -198,9 +217,10 @@ def _too_large(path: Path) -> InputError:
 
 def _key_of(patient: fhir.Patient) -> PatientKey:
     key = patient_key(patient.full_url)
-    return PatientKey(patient.id or patient.full_url, key and key.base)
+    return PatientKey(patient.id or patient.full_url, key.base if key else None)
 
 
 def _base_of(resource: fhir.Resource) -> str | None:
+    """The address of its server, from its `fullUrl`."""
     key = patient_key(resource.full_url.replace(f"/{type(resource).__name__}/", "/Patient/"))
     return key.base if key else None

@@ -8,7 +8,16 @@ from functools import cache
 from typing import NamedTuple
 
 from fhir_mappings.draft import Draft
-from fhir_mappings.resources import Concept, Medication, MedicationAdministration, Resource, Unreadable, contained
+from fhir_mappings.resources import (
+    Coding,
+    Concept,
+    Medication,
+    MedicationAdministration,
+    Reference,
+    Resource,
+    Unreadable,
+    contained,
+)
 from fhir_mappings.vocabulary import DRUGS, RXNORM, Drug
 
 _BY_WORD = {word.removesuffix("e"): drug for drug in DRUGS.values() for word in (drug.name, *drug.other_names.split())}
@@ -23,6 +32,7 @@ _DEXTROSE = re.compile(
     r"|\bd(5|10|20|25|50)(?:w|ns|lr|\b)"  # D10W
 )
 _LONGEST_NAME = 1000
+_MOST_CODINGS = 500
 
 
 class Product(NamedTuple):
@@ -44,30 +54,29 @@ class Products:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._of_concept = cache(self._recognise)
-        self._of_medication: dict[tuple[int, str], Product] = {}
+        self._of_reference = cache(self._look_up)
+        self._concepts: dict[int, Concept] = {}
 
     def given_in(self, given: MedicationAdministration) -> Product:
         if given.medication_codeable_concept:
             return self._of_concept(given.medication_codeable_concept)
         reference = given.medication_reference
         inner = {f"#{resource.id}": resource for resource in contained(given)}
-        if reference.reference in inner:
-            return self._described_by(inner[reference.reference], reference.display)
-        medication = self._draft.find(reference)
-        key = id(medication), reference.display
-        if key not in self._of_medication:
-            self._of_medication[key] = self._described_by(medication, reference.display)
-        return self._of_medication[key]
+        if medication := inner.get(reference.reference):
+            return self._described(medication, _as_concept(medication), reference.display)
+        return self._of_reference(reference)
 
-    def _described_by(self, medication: Resource | None, display: str) -> Product:
-        if isinstance(medication, Unreadable):
-            product = self._described_by(medication.remains, display)
-            return product._replace(is_lost=not (product.words or product.code))
-        if not isinstance(medication, Medication):
-            return self._of_concept(Concept(text=display))
-        parts = [medication.code, *(ingredient.item_codeable_concept for ingredient in medication.ingredient)]
-        text = " ".join([display, *(part.text for part in parts)])
-        return self._of_concept(Concept(tuple(coding for part in parts for coding in part.coding), text))
+    def _look_up(self, reference: Reference) -> Product:
+        medication = self._draft.find(reference)
+        if id(medication) not in self._concepts:
+            self._concepts[id(medication)] = _as_concept(medication)
+        return self._described(medication, self._concepts[id(medication)], reference.display)
+
+    def _described(self, medication: Resource | None, concept: Concept, display: str) -> Product:
+        product = self._of_concept(Concept(concept.coding, f"{display} {concept.text}"))
+        if isinstance(medication, Unreadable) and not (product.words or product.code):
+            return product._replace(is_lost=True)
+        return product
 
     def _recognise(self, concept: Concept) -> Product:
         words = concept.words().lower()[:_LONGEST_NAME]
@@ -76,6 +85,20 @@ class Products:
             return Product(words, code, DRUGS.get(own.measure), own.carbohydrate, in_site_file=True)
         drug = _drug_in(concept, words)
         return Product(words, code, drug, None if drug else _dextrose_percent(words), in_site_file=False)
+
+
+def _as_concept(medication: Resource | None) -> Concept:
+    """Its own code and those of its ingredients, as one. It is read for each dose, and so is kept short."""
+    if isinstance(medication, Unreadable):
+        medication = medication.remains
+    if not isinstance(medication, Medication):
+        return Concept()
+    parts = [medication.code, *(ingredient.item_codeable_concept for ingredient in medication.ingredient)]
+    codings = [coding for part in parts for coding in part.coding][:_MOST_CODINGS]
+    return Concept(
+        tuple(Coding(coding.system, coding.code, coding.display[:_LONGEST_NAME]) for coding in codings),
+        " ".join(part.text for part in parts)[:_LONGEST_NAME],
+    )
 
 
 def named(word: str) -> Drug | None:

@@ -9,11 +9,11 @@ from fhir.resources.R4B.riskassessment import RiskAssessment
 
 from fhir_mappings.readers.patient import BIRTH_TIME, SIMULATED
 from fhir_mappings.times import instant
-from fhir_mappings.vocabulary import CODES, LOINC, OWN, WARDS
+from fhir_mappings.vocabulary import CODES, LOINC, OWN
 from models.assessment import Assessment
 from models.chart.chart import Chart, Stay
 from models.chart.measures import BY_INDEX, Measure
-from models.chart.readings import STILL_RUNNING
+from models.chart.readings import STILL_RUNNING, Reading
 
 Json = dict[str, Any]
 
@@ -21,8 +21,13 @@ _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _UCUM = "http://unitsofmeasure.org"
 _TEST_DATA = {"security": [{"system": f"{_TERMINOLOGY}/v3-ActReason", "code": "HTEST", "display": "test health data"}]}
 _RISK_CODES = {"low": "low", "intermediate": "moderate", "high": "high"}
+# Each is a display that `Vocabulary.ward` reads back.
 _WARD_NAMES = {
-    unit: name.title().replace("Icu", "ICU") if " " in name else name.upper() for name, unit in reversed(WARDS.items())
+    "medical_icu": "Medical ICU",
+    "surgical_icu": "Surgical ICU",
+    "icu": "ICU",
+    "neonatal_icu": "NICU",
+    "paediatric_icu": "PICU",
 }
 _IDS = uuid.UUID("5d1b1c0e-6c0f-4b57-9a53-3f1d0c9a7e21")
 
@@ -57,7 +62,7 @@ def risk_assessment(assessment: Assessment, resource_id: str, summary: str, outc
 
 def service_request(patient: str, encounter: str | None, codes: Sequence[str], label: str) -> Json:
     """A draft order, by `system|code`."""
-    codings = [dict(zip(("system", "code"), code.rsplit("|", 1), strict=True)) for code in codes]
+    codings = [_coding(*code.rsplit("|", 1)) for code in codes]
     return {
         "resourceType": "ServiceRequest",
         "status": "draft",
@@ -79,7 +84,7 @@ def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
     patient, subject = chart.patient, {"reference": f"Patient/{chart.patient.id}"}
     person: Json = {"resourceType": "Patient", "id": patient.id, "meta": _TEST_DATA, "gender": patient.sex or "unknown"}
     if patient.simulated:
-        person["meta"] = _TEST_DATA | {"tag": [dict(zip(("system", "code"), SIMULATED, strict=True))]}
+        person["meta"] = _TEST_DATA | {"tag": [_coding(*SIMULATED)]}
     if patient.born is not None:
         born = instant(patient.born + shift)
         person |= {"birthDate": born[:10], "_birthDate": {"extension": [{"url": BIRTH_TIME, "valueDateTime": born}]}}
@@ -87,15 +92,21 @@ def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
     for number, stay in enumerate(chart.stays):
         encounter = {"id": stable_id(patient.id, "stay", number), "subject": subject, **_encounter(stay, shift)}
         yield stay.start + shift, encounter
-    for index, time, _, known, value, *_ in chart.readings.compress(chart.readings["derived"] == 0).tolist():
-        measure = BY_INDEX[index]
-        observation = {"id": stable_id(patient.id, measure.name, time, value), "subject": subject}
-        yield known + shift, observation | _observation(measure, value, time + shift, known + shift)
+    charted = chart.readings.compress(chart.readings["derived"] == 0)
+    for reading in map(Reading._make, charted.tolist()):
+        measure, known = BY_INDEX[reading.measure], reading.known + shift
+        observation = {"id": stable_id(patient.id, measure.name, reading.time, reading.value), "subject": subject}
+        yield known, observation | _observation(measure, reading.value, reading.time + shift, known)
+
+
+def _coding(system: str, code: str) -> Json:
+    return {"system": system, "code": code}
 
 
 def _encounter(stay: Stay, shift: int) -> Json:
     ended = {} if stay.end == STILL_RUNNING else {"end": instant(stay.end + shift)}
-    places = filter(None, (_WARD_NAMES.get(stay.ward_kind or "ward", "Ward"), stay.bed))
+    ward = _WARD_NAMES.get(stay.ward_kind or "ward", "Ward")
+    places = [ward, stay.bed] if stay.bed else [ward]
     return {
         "resourceType": "Encounter",
         "meta": _TEST_DATA,

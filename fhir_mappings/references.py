@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,254}"
 """Wider than FHIR's rule, as Epic's ids are longer, but with nothing that has a meaning in a URL or a search."""
-_PATIENT = re.compile(rf"(?:(https?://.*)/|/)?Patient/({ID})(?:/_history/[^/]+)?")
+_PATIENT = re.compile(rf"(?:(?P<base>https?://.*)/|/)?Patient/(?P<id>{ID})(?:/_history/[^/]+)?")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -17,13 +17,15 @@ class PatientKey(NamedTuple):
 
 def patient_key(reference: str) -> PatientKey | None:
     """Of a relative, absolute or versioned reference. None for any other, `urn:uuid` among them."""
-    match = _PATIENT.fullmatch(reference)
-    return match and PatientKey(match[2], match[1] and same_base(match[1]))
+    if not (match := _PATIENT.fullmatch(reference)):
+        return None
+    return PatientKey(match["id"], same_base(match["base"]) if match["base"] else None)
 
 
 def relative(reference: str) -> str:
     """As `Type/id`, whether it was absolute or versioned."""
-    return "/".join(reference.partition("/_history/")[0].split("/")[-2:])
+    unversioned, _, _ = reference.partition("/_history/")
+    return "/".join(unversioned.split("/")[-2:])
 
 
 def same_base(url: str) -> str:

@@ -56,7 +56,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 def first_problem(error: ValidationError) -> str:
     """Without the value, which may be a secret."""
     problem = error.errors()[0]
-    message = (
-        "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
-    )
-    return ": ".join(filter(None, (".".join(map(str, problem["loc"])), message)))
+    where = ".".join(str(step) for step in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        message = "no such setting"
+    return f"{where}: {message}" if where else message

@@ -13,13 +13,14 @@ _ZERO_CELSIUS = {"[degF]": 32.0, "K": 273.15}
 _SPELLING_RULES = [
     (re.compile(pattern), plain)
     for pattern, plain in (
+        # Spaces, an annotation that is not the whole unit, and the kind of a D-dimer unit.
         (r"\s|(?<=.)\{.*?\}|^\{.*?\}(?=.)|(?<=[l ])(feu|ddu)$", ""),
         (r"[µμ]|mc(?=[gl]|mol)", "u"),  # both micro signs
-        ("º", "°"),
+        ("º", "°"),  # the ordinal sign, typed for a degree
         ("⁹", "*9"),
         (r"(?<=10)³", "*3"),
         ("³", "3"),
-        (r"^[x×*]?10(\^|e|\*\*?)", "10*"),
+        (r"^[x×*]?10(\^|e|\*\*?)", "10*"),  # x10^9, 10E9 and 10**9
         (r"/(hour|hr)$", "/h"),
     )
 ]
@@ -32,7 +33,7 @@ class Conversion(NamedTuple):
 
 
 def _key(spelling: str) -> str:
-    if spelling.strip() in ("G/L", "G/l"):
+    if spelling.strip() in ("G/L", "G/l"):  # billions of cells, which in lower case would be grams
         return "giga/l"
     key = spelling.lower()
     for pattern, plain in _SPELLING_RULES:
@@ -41,7 +42,7 @@ def _key(spelling: str) -> str:
 
 
 _SIZES = {unit: (kind, float(size)) for kind, units in _KINDS.items() for unit, (size, *_) in units.items()}
-_UCUM = {
+_UCUM: dict[str, str] = {
     _key(spelling): unit
     for units in _KINDS.values()
     for unit, (_, *spellings) in units.items()
@@ -53,7 +54,9 @@ _UCUM = {
 def ucum(spelling: str) -> str | None:
     """The unit in `units.toml` that a spelling stands for."""
     key = _key(spelling)
-    return _UCUM.get(key) or ("1" if re.fullmatch(r"\{.*\}", key) else None)  # in UCUM a bare annotation is unity
+    if key in _UCUM:
+        return _UCUM[key]
+    return "1" if re.fullmatch(r"\{.*\}", key) else None  # in UCUM a bare annotation is unity
 
 
 def conversion(

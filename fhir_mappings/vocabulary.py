@@ -28,6 +28,7 @@ OWN = "urn:sepsis-cds:measure"
 IGNORE = "ignore"
 _SAME_SYSTEM = {"urn:oid:2.16.840.1.113883.6.1": LOINC, "https://loinc.org": LOINC}
 _ICD10 = "http://hl7.org/fhir/sid/icd-10"
+_SHORTEST_ICD10, _LONGEST_ICD10 = len("J18"), len("S72.001A")
 _ORDINAL = "http://hl7.org/fhir/StructureDefinition/ordinalValue"
 WARDS: dict[str, WardKind] = {
     "medical icu": "medical_icu",
@@ -96,7 +97,7 @@ class Vocabulary:
         self.timezone = site.timezone
         self._units = {spelling: _known_unit(unit, f"units.{spelling}") for spelling, unit in site.units.items()}
         self._answers = {answer.lower(): value for answer, value in site.answers.items()}
-        self._wards = WARDS | {name.lower(): unit for name, unit in site.locations.items()}
+        self._wards = WARDS | {name.lower(): kind for name, kind in site.locations.items()}
         self.site_codes = {_split(key): _checked(key, entry) for key, entry in site.codes.items()}
 
     @classmethod
@@ -108,7 +109,10 @@ class Vocabulary:
             raise InputError(f"{path}: {error}") from None
 
     def site_code(self, concept: Concept) -> SiteCode | None:
-        return next(filter(None, (self.site_codes.get((c.system, c.code)) for c in concept.coding)), None)
+        for coding in concept.coding:
+            if own := self.site_codes.get((coding.system, coding.code)):
+                return own
+        return None
 
     def meanings(self, concept: Concept) -> list[Meaning] | None:
         """The measures that a code may stand for, the likeliest first. None if it is unknown, empty if ignored."""
@@ -117,24 +121,21 @@ class Vocabulary:
         found: list[Meaning] = []
         for coding in concept.coding:
             if coding.system.startswith(_ICD10):  # its national editions too, by the code's leading characters
-                found += [
-                    m
-                    for end in range(3, len(coding.code[:8]) + 1)
-                    for m in _STANDARD.get((_ICD10, coding.code[:end]), ())
-                ]
+                for length in range(_SHORTEST_ICD10, min(len(coding.code), _LONGEST_ICD10) + 1):
+                    found += _STANDARD.get((_ICD10, coding.code[:length]), ())
             else:
                 found += _STANDARD.get((_SAME_SYSTEM.get(coding.system, coding.system), coding.code), ())
         return sorted(found, key=lambda meaning: _RANK[meaning.measure.name]) or None
 
     def search_codes(self, measures: Collection[str]) -> list[str]:
         """The `system|code` of each Observation code for these measures, escaped for a search."""
-        codes = [
-            (system, code)
-            for (system, code), (meaning, *_) in _STANDARD.items()
-            if (name := meaning.measure.name) in measures
-            and system != _ICD10
-            and not (system == OWN and name in CODES and CODES[name].loinc)
-        ]
+        codes = []
+        for (system, code), (likeliest, *_) in _STANDARD.items():
+            name = likeliest.measure.name
+            # A search must fit in a URL, so our own code is asked for only where LOINC has none.
+            is_needless = system == OWN and name in CODES and CODES[name].loinc
+            if name in measures and system != _ICD10 and not is_needless:
+                codes.append((system, code))
         codes += [key for key, entry in self.site_codes.items() if entry.measure in measures]
         return ["|".join(re.sub(r"([\\,|$])", r"\\\1", part) for part in key) for key in codes]
 
@@ -142,22 +143,26 @@ class Vocabulary:
         """From a Quantity's code, or its text where the code is not one we know. None if neither is."""
         if not code and not text:
             return NO_UNIT
-        spellings = (spelling[:80] for spelling in (code, text) if spelling)
-        return next(filter(None, (self._units.get(spelling) or ucum(spelling) for spelling in spellings)), None)
+        for spelling in (code, text):
+            if spelling and (unit := self._units.get(spelling[:80]) or ucum(spelling[:80])):
+                return unit
+        return None
 
     def answer(self, measure: Measure, concept: Concept) -> float | None:
-        answers = _ANSWERS.get(measure.name) or ({} if measure.unit else _ANSWERS["yes_or_no"])
+        """By the site's answers, then by those that ship, and last by the score that a coding states for itself."""
+        answers = _ANSWERS.get(measure.name, {} if measure.unit else _ANSWERS["yes_or_no"])
         words = [text.strip(" .").lower() for text in (concept.text, *(coding.display for coding in concept.coding))]
         own = [*(f"{coding.system}|{coding.code}".lower() for coding in concept.coding), *words]
         standard = [*(coding.code.lower() for coding in concept.coding if coding.system in (LOINC, SNOMED)), *words]
-        ordinals = [e.value_decimal for coding in concept.coding for e in coding.extension if e.url == _ORDINAL]
-        found = (*map(self._answers.get, own), *map(answers.get, standard), *(ordinals if measure.unit else ()))
+        found = [self._answers.get(answer) for answer in own] + [answers.get(answer) for answer in standard]
+        if measure.unit:
+            extensions = (extension for coding in concept.coding for extension in coding.extension)
+            found += [extension.value_decimal for extension in extensions if extension.url == _ORDINAL]
         return next((value for value in found if value is not None), None)
 
     def ward(self, location: Reference) -> WardKind | None:
-        return self._wards.get(relative(location.reference).lower()) or self._wards.get(
-            location.display.strip().lower()
-        )
+        by_reference = self._wards.get(relative(location.reference).lower())
+        return by_reference or self._wards.get(location.display.strip().lower())
 
 
 @lru_cache(4096)
@@ -181,9 +186,10 @@ def _split(key: str) -> tuple[str, str]:
 def _checked(key: str, entry: SiteCode) -> SiteCode:
     name, names = entry.measure.lower(), [*MEASURES, *DRUGS, IGNORE]
     if name not in names:
-        hint = "".join(f"; did you mean '{close}'?" for close in get_close_matches(name, names, 1))
+        close = get_close_matches(name, names, 1)
+        hint = f"; did you mean '{close[0]}'?" if close else ""
         raise InputError(f"codes.{key}: '{entry.measure}' is not a measure or a drug{hint}")
-    unit = entry.unit and _known_unit(entry.unit, f"codes.{key}")
+    unit = _known_unit(entry.unit, f"codes.{key}") if entry.unit else None
     if unit and name in MEASURES and not to_measure(name, unit):
         raise InputError(f"codes.{key}: '{entry.unit}' is not a unit of {name}")
     return entry.model_copy(update={"measure": name, "unit": unit})

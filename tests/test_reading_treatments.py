@@ -1,7 +1,20 @@
-"""Cultures, drugs, procedures and conditions."""
+"""Cultures, drugs, procedures, conditions and visits."""
 
 import pytest
-from ward import SNOMED, ago, assessed, coded, culture, drug, event, latest, observation, ventilated
+from ward import (
+    SNOMED,
+    ago,
+    assessed,
+    chart_of,
+    coded,
+    culture,
+    drug,
+    encounter,
+    event,
+    latest,
+    observation,
+    ventilated,
+)
 
 
 @pytest.mark.parametrize(
@@ -99,3 +112,30 @@ def test_procedures_and_conditions():
     assert latest(carrier) == {"maternal_gbs": 1}
     assert latest(pneumonia | {"clinicalStatus": coded("resolved")}) == {"lung_infection": 0}
     assert latest(pneumonia | {"verificationStatus": coded("refuted")}) == {"lung_infection": 0}
+
+
+def test_a_dose_is_divided_by_the_newest_weight_that_was_known_when_it_began():
+    weights = [
+        observation("weight", 40, hours=50, issued=ago(6)),
+        observation("weight", 80, hours=20),
+        observation("weight", 160, hours=10, issued=ago(2)),
+    ]
+    assert latest(*weights, drug("norepinephrine", 5, rate=(8, "ug/min")))["norepinephrine"] == 0.1
+
+
+def part_of(name):
+    return {"partOf": {"reference": f"Encounter/{name}"}}
+
+
+@pytest.mark.parametrize(
+    ("encounters", "visit"),
+    [
+        ([encounter(id="a")], "a"),
+        ([encounter(id="c", **part_of("b")), encounter(id="b", **part_of("a")), encounter(id="a")], "a"),
+        ([encounter(id="b", **part_of("a")), encounter(id="a", subject={"reference": "/Patient/p1"})], "a"),
+        ([encounter(id="b", **part_of("a")), encounter("mother", id="a")], "b"),
+        ([encounter(id="b", **part_of("a")), encounter(id="a", **part_of("b"))], "a"),
+    ],
+)
+def test_a_visit_is_the_patients_own_outermost_encounter(encounters, visit):
+    assert {stay.visit for stay in chart_of(encounters).stays} == {f"Encounter/{visit}"}

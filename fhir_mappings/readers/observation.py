@@ -1,9 +1,10 @@
 """Observations to readings: panels and components, every coding, and every kind of time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+
+import msgspec
 
 from fhir_mappings import cultures, statuses, values, waveforms
 from fhir_mappings.draft import Draft
@@ -25,18 +26,22 @@ _FRACTION_OR_PERCENT = frozenset({INDEX["fio2"], INDEX["haematocrit"]})
 _FEU_PER_UNIT = {"FEU": 1, "DDU": 2}
 _ARTERIAL_SATURATION = "2708-6"
 _ANY_VITAL_SIGN = "8716-3"  # Epic adds this LOINC code to every vital sign
+_NO_NOTE, _NOT_DERIVED = 0, False
 _HIDE_NOTHING: frozenset[SkipKind] = frozenset({"unknown code", "no value"})
 
 Part = Observation | Component
+# In half the time that Reading(...) takes.
+_as_reading: Callable[[tuple[float, ...]], Reading] = partial(tuple.__new__, Reading)
 
 
-class _Plan(NamedTuple):
+class _Plan(msgspec.Struct, frozen=True):
     """How the values of one code and unit become readings."""
 
     measure: int
     zero: float = 0
     """Taken off before the factor is applied."""
     factor: float = 1
+    may_be_blood_gas: bool = False
 
 
 def read_observations(draft: Draft, observations: Sequence[tuple[int, Observation]]) -> None:
@@ -56,7 +61,8 @@ class _Reader:
         seconds, add = draft.seconds, draft.rows.append
         for source, observation in observations:
             effective = observation.effective_date_time or effective_time(draft, observation)
-            for part in observation.parts():
+            parts: tuple[Part, ...] = observation.parts() if observation.component else (observation,)
+            for part in parts:
                 try:
                     quantity, plan = part.value_quantity, None
                     if quantity is not None and type(quantity.value) is float:
@@ -71,14 +77,14 @@ class _Reader:
                         raise _no_time()
                     time = seconds(effective)
                     known = max(time, seconds(observation.issued)) if observation.issued else time
-                    measure, zero, factor = plan
-                    value = (quantity.value - zero) * factor  # type: ignore[operator]  # it is a float by now
+                    measure = plan.measure
+                    value = (quantity.value - plan.zero) * plan.factor  # type: ignore[operator]  # a float by now
                     if measure in _FRACTION_OR_PERCENT and value <= 1:
                         value *= 100
-                    elif measure == _SPO2 and self._is_blood_gas(source, part):
+                    elif plan.may_be_blood_gas and self._is_laboratory(source):
                         measure = _SAO2
                     bound = _bound(quantity.comparator) if quantity.comparator else 0
-                    add(Reading(measure, time, time, known, value, source, 0, bound))
+                    add(_as_reading((measure, time, time, known, value, source, _NO_NOTE, bound, _NOT_DERIVED)))
                 except UnreadableError as problem:
                     self._skip(source, observation, part, effective, problem)
 
@@ -105,7 +111,7 @@ class _Reader:
         if part is observation and observation.component and not (part.value_quantity or part.value_integer):
             return None  # the values are in its components
         quantity = values.as_number(draft, part, measure)
-        plan = _conversion(draft, quantity, meanings)
+        plan = _conversion(draft, part.code, quantity, meanings)
         if quantity is part.value_quantity:
             self._plans[part.code, quantity.code, quantity.unit] = plan
         return quantity, plan
@@ -117,20 +123,14 @@ class _Reader:
             raise _no_time()
         return self._draft.seconds(effective)
 
-    def _is_blood_gas(self, source: int, part: Part) -> bool:
-        """One code is pulse oximetry among vital signs, and an arterial sample among laboratory results."""
-        if not self._is_laboratory(source):
-            return False
-        return [coding.code for coding in part.code.coding if coding.system == LOINC] == [_ARTERIAL_SATURATION]
-
     def _skip(
         self, source: int, observation: Observation, part: Part, effective: str | None, problem: UnreadableError
     ) -> None:
-        measure = measure_of(self._draft, part.code)
+        measure = "" if problem.kind == "unknown code" else measure_of(self._draft, part.code)
         holds_a_value = not (
             problem.kind in _HIDE_NOTHING or observation.status in statuses.WITHOUT_VALUE or part.data_absent_reason
         )
-        if measure == "spo2" and self._is_blood_gas(source, part):
+        if measure == "spo2" and _may_be_blood_gas(part.code) and self._is_laboratory(source):
             measure = "sao2"
         elif measure == cultures.BLOOD_RESULT and not self._cultures.has_result(source, observation, part):
             measure, holds_a_value = cultures.BLOOD_DRAWN, False
@@ -167,7 +167,10 @@ def effective_time(draft: Draft, observation: Observation) -> str | None:
 
 def window_of(draft: Draft, source: int, measure: str, effective: str | None, issued: str | None) -> Window:
     """For an Observation that is skipped: see `UnreadValue.when`."""
-    taken, reported = draft.window(effective), draft.window(issued)
+    taken = draft.window(effective)
+    if not issued:
+        return taken.no_later_than(draft.stored(source))
+    reported = draft.window(issued)
     if measure == cultures.BLOOD_RESULT and reported.latest != STILL_RUNNING:
         taken = reported  # a culture's result dates from its report
     taken = taken.no_later_than(min(reported.latest, draft.stored(source)))
@@ -176,6 +179,11 @@ def window_of(draft: Draft, source: int, measure: str, effective: str | None, is
 
 def has_category(observation: Observation, code: str) -> bool:
     return any(coding.code == code for category in observation.category for coding in category.coding)
+
+
+def _may_be_blood_gas(code: Concept) -> bool:
+    """One code is pulse oximetry among vital signs, and an arterial sample among laboratory results."""
+    return [coding.code for coding in code.coding if coding.system == LOINC] == [_ARTERIAL_SATURATION]
 
 
 def _is_laboratory(draft: Draft, source: int) -> bool:
@@ -199,7 +207,7 @@ def _of_unknown_code(draft: Draft, part: Part) -> tuple[Quantity, _Plan] | None:
     raise UnreadableError(f"unknown code {sent}"[:200], "unknown code", sent)
 
 
-def _conversion(draft: Draft, quantity: Quantity, meanings: Sequence[Meaning]) -> _Plan:
+def _conversion(draft: Draft, code: Concept, quantity: Quantity, meanings: Sequence[Meaning]) -> _Plan:
     """To the first of the measures that the unit fits."""
     unit = draft.vocabulary.unit(quantity.code, quantity.unit)
     for measure, scale, site_unit in meanings:
@@ -209,7 +217,8 @@ def _conversion(draft: Draft, quantity: Quantity, meanings: Sequence[Meaning]) -
         # UCUM ignores the braces that tell the two kinds of D-dimer unit apart.
         if measure.name == "d_dimer" and (stated := re.search("FEU|DDU", f"{quantity.code}{quantity.unit}".upper())):
             scale = _FEU_PER_UNIT[stated[0]]
-        return _Plan(measure.index, convert.zero, convert.factor * scale)
+        may_be_blood_gas = measure.index == _SPO2 and _may_be_blood_gas(code)
+        return _Plan(measure.index, convert.zero, convert.factor * scale, may_be_blood_gas)
     name = meanings[0].measure.name
     if sent := (quantity.code or quantity.unit or "")[:80]:
         raise UnreadableError(f"unknown unit '{sent}' for {name}", "unknown unit", sent)
