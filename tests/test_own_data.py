@@ -151,6 +151,25 @@ def test_a_long_table_as_people_save_it(tmp_path, text):
     assert case.onset == datetime.fromisoformat("2026-03-20T12:00Z").timestamp()
 
 
+def with_lactates(folder, value, unit, count):
+    rows = (f"A 1,2026-03-01 08:00,F,2026-03-20 11:{minute:02},lactate,{value},{unit}\n" for minute in range(count))
+    (folder / "a.csv").write_text(TABLE + "".join(rows))
+    return DataSet().stream([folder / "a.csv"])
+
+
+@pytest.mark.parametrize(("value", "unit"), [(2, "furlongs"), (2, ""), (200, "mmol/L")])
+def test_a_measure_that_is_mostly_unusable_is_refused(tmp_path, value, unit):
+    with pytest.raises(InputError, match="most values of lactate"):
+        collect(with_lactates(tmp_path, value, unit, 10))
+
+
+@pytest.mark.parametrize(("value", "unit", "warnings"), [(2, "furlongs", 1), (200, "mmol/L", 0)])
+def test_an_unknown_unit_is_warned_of_and_a_stray_value_is_not(tmp_path, value, unit, warnings):
+    heard = []
+    collect(with_lactates(tmp_path, value, unit, 2), heard.extend)
+    assert len(heard) == warnings
+
+
 def test_outcomes_from_a_table_replace_the_cultures(tmp_path):
     (tmp_path / "a.csv").write_text(TABLE)
     (tmp_path / "onsets.csv").write_text("patient_id,onset\nA 1,2026-03-20 18:30\n")

@@ -11,6 +11,7 @@ from fhir_mappings.history import long_tables, physionet, vienna, who
 from fhir_mappings.history.tables import find_header, parse_rows, text_of
 from fhir_mappings.vocabulary import Vocabulary
 from models.chart.chart import Chart
+from models.chart.skips import Skipped
 from models.errors import InputError
 from models.training.cases import Case, check_units
 from models.training.outcomes import Labelling, labelled, proven_infections
@@ -102,12 +103,11 @@ def collect(cases: Iterable[Case], warn: Warn = _warn_nobody) -> list[Case]:
     if times > 1:
         raise InputError(f"patient {patient} is in the data twice")
     check_units(found)
-    skipped = Counter(entry.reason for case in found for entry in case.chart.skipped)
-    warn(
-        [
-            f"skipped {count:,} times: {reason}"
-            for reason, count in skipped.most_common(5)
-            if not reason.startswith("implausible")
-        ]
-    )
+    reasons = Counter(skip.reason for case in found for skip in case.chart.skipped if not _is_stray_value(skip))
+    warn([f"skipped {count:,} times: {reason}" for reason, count in reasons.most_common(5)])
     return found
+
+
+def _is_stray_value(skip: Skipped) -> bool:
+    """Every history has some, and `check_units` has refused one with too many."""
+    return skip.kind == "implausible" and bool(skip.measure)

@@ -1,6 +1,5 @@
 """A patient's history with the moments to judge and what then happened."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,12 @@ import numpy as np
 from models.chart.chart import Chart
 from models.chart.measures import MEASURES, Values
 from models.chart.readings import Times
+from models.chart.skips import SkipKind
 from models.chart.snapshot import Snapshot
 from models.errors import InputError
 
 _TELLTALES = ("temperature", "glucose", "lactate", "creatinine", "haemoglobin", "wbc", "platelets")
+_OF_WRONG_UNITS: tuple[SkipKind, ...] = ("implausible", "unknown unit", "no unit")
 _ROWS_AT_ONCE = 4000
 
 
@@ -63,10 +64,7 @@ def check_units(cases: Sequence[Case]) -> None:
     """A stray value is skipped, but a whole measure in the wrong unit would give figures that mean nothing."""
     sample = [case.chart for case in islice(cases, 0, None, len(cases) // 2000 + 1)]
     readings = np.concatenate([chart.readings for chart in sample])
-    reasons = (
-        re.match(r"(implausible|unknown unit|no unit).* for (\w+)$", s.reason) for c in sample for s in c.skipped
-    )
-    refused = Counter(match[2] for match in reasons if match)
+    refused = Counter(skip.measure for chart in sample for skip in chart.skipped if skip.kind in _OF_WRONG_UNITS)
     for name, measure in MEASURES.items():
         values = readings["value"][readings["measure"] == measure.index]
         if refused[name] > max(len(values), 4):
