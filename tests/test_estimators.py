@@ -44,7 +44,7 @@ def rows():
         EntropyTree(),
         SMALL,
         LassoThenBoosting(SMALL),
-        Pooled(NeighbourRisk(3), least_patients=1),
+        Pooled(NeighbourRisk(2.5), least_patients=1),  # at 3, a risk of one half would leave `predict` to rounding
         WorstSubModel(Logistic()),
         Committee([("a", Logistic(), None), ("b", EntropyTree(), None)], folds=2),
     ],

@@ -9,7 +9,7 @@ from models.chart.measures import BY_INDEX, HOUR, INDEX, Values
 from models.chart.readings import Readings, in_order, plausible, rounded
 
 NEW_COURSE_AFTER_HOURS = 48
-"""A dose starts a course when the same antibiotic was not given for this long."""
+"""A dose starts a course when the same antibiotic was not given for this long. The span is this product's choice."""
 
 
 class Formula(NamedTuple):

@@ -13,6 +13,7 @@ FULL_GCS = 15
 LOW_PLATELETS = 80  # ×10⁹/L; Gwadry-Sridhar et al., HEALTHINF 2009
 URINE_HOURS = 6
 SHORTEST_URINE_HOURS = 2
+"""A rate of urine is taken over the last 6 hours, of which 2 must be charted. Both are this product's choice."""
 
 
 @once

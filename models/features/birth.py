@@ -6,7 +6,7 @@ from models.chart.measures import HOUR, MEASURES, WEEK, Values
 from models.chart.snapshot import Snapshot, once
 from models.opinion import above, at_least, either
 
-FEVER_IN_LABOUR = 38  # °C
+FEVER_IN_LABOUR = 38  # °C; the Mbarara study records only a yes or a no, so this limit is our own
 _LATEST_NOTE_HOURS = 72
 """A gestational age noted longer after the birth may as well be the postmenstrual age."""
 _ROUNDING_DAYS = 0.05  # weeks are kept to three decimals, so a whole number of days can fall just short

@@ -13,7 +13,7 @@ from models.organisms import only_contaminants
 from models.training.cases import Case
 
 BLACKOUT_DAYS = 7
-"""After an onset, a patient is neither newly sick nor a fair control. The neonatal paper leaves out a week."""
+"""After an onset, a patient is neither newly sick nor a fair control. The paper on late onset leaves out a week."""
 _LONGEST_SILENCE = 24 * HOUR
 _DOSE_LASTS = 48 * HOUR
 _IS_VITAL = np.array([measure.kind in ("vital", "monitor") for measure in BY_INDEX])

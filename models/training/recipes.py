@@ -1,4 +1,8 @@
-"""What each `train RECIPE` fits."""
+"""What each `train RECIPE` fits.
+
+The neonatal paper is "Nearest neighbor and logistic regression analyses of clinical and heart rate characteristics in
+the early diagnosis of neonatal sepsis". A number with no source beside it is this product's own choice.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,7 +39,7 @@ class Recipe(NamedTuple):
     labelling: Labelling
     """For a site's own data."""
     tier_percentiles: Sequence[float] = (0.7, 0.9)
-    """Of the development risks, where `intermediate` begins and where `high` does."""
+    """Of the development risks, where `intermediate` begins and where `high` does: the neonatal paper's groups."""
     well_share: float = 1
     """Of the well moments, how many are used. Neighbouring hours say much the same."""
     plainer_feeds: float = 0
@@ -50,6 +54,7 @@ def _adult_members() -> list[Member]:
     sub_model_inputs = ADULT.at(*base, *(f"{test}:log12" for test in SUB_MODEL_TESTS))
     tests = {test: [len(base) + number] for number, test in enumerate(SUB_MODEL_TESTS)}
     logged = ["insulin_sensitivity", "respiratory_rate:last", "diastolic_bp:last", "sirs"]
+    logged_places = list(range(len(logged)))
     density_inputs = ADULT.at(*logged, "temperature:last", "heart_rate:last", "systolic_bp:last")
 
     others = {*sub_model_inputs[len(base) :], *ADULT.at(*BEDSIDE)}
@@ -59,12 +64,14 @@ def _adult_members() -> list[Member]:
     plain = {"learning_rate": 0.055, "num_iterations": 450, "num_leaves": 20, "feature_fraction": 0.1, "lambda_l2": 400}
     plain |= {"min_data_in_leaf": 100, "max_bin": 127}
     at_random = plain | {"extra_trees": True, "num_leaves": 48, "feature_fraction": 0.15, "lambda_l2": 200}
+    neighbours = Pooled(NeighbourRisk(), sick_centroids=60, well_centroids=140)
+    density = Pooled(KernelDensityRisk(logged_places), sick_centroids=100, well_centroids=200)
     return [
         ("boosting", Boosting([plain, at_random]), boosted),
         (OUTLOOK, Boosting([at_random | {"num_leaves": 31, "num_iterations": 400}]), boosted),
-        ("neighbours", WorstSubModel(Pooled(NeighbourRisk(), 60, 140), tests), sub_model_inputs),
+        ("neighbours", WorstSubModel(neighbours, tests), sub_model_inputs),
         ("logistic", WorstSubModel(Logistic(), tests), sub_model_inputs),
-        ("kernel_density", Pooled(KernelDensityRisk([0, 1, 2, 3]), 100, 200), density_inputs),
+        ("kernel_density", density, density_inputs),
         ("tree", EntropyTree(), ADULT.at(*BEDSIDE)),
     ]
 
@@ -76,7 +83,7 @@ def _bloodstream_members(neighbour_inputs: Sequence[int]) -> list[Member]:
         ("boosting", Boosting([{**bag, "extra_trees": True, "learning_rate": 0.04}]), None),
         ("lasso_then_boosting", LassoThenBoosting(Boosting([{**bag, "num_leaves": 6}]), C=0.03), None),
         ("logistic", Logistic(C=0.03), None),
-        ("neighbours", Pooled(NeighbourRisk(), 60, 200), neighbour_inputs),
+        ("neighbours", Pooled(NeighbourRisk(), sick_centroids=60, well_centroids=200), neighbour_inputs),
     ]
 
 
@@ -90,7 +97,7 @@ def _late_onset_members() -> list[Member]:
 
 
 def _manifest(
-    recipe: str, name: str, label: str, cohorts: list[str], outcome: str, horizon: str, *, members_shown: bool = False
+    recipe: str, *, name: str, label: str, cohorts: list[str], outcome: str, horizon: str, members_shown: bool = False
 ) -> Manifest:
     return Manifest(
         format=FORMAT,
@@ -109,11 +116,11 @@ RECIPES = {
     "adult": Recipe(
         _manifest(
             "adult",
-            "committee",
-            "committee",
-            ["adult"],
-            "that sepsis has begun or begins within 6 hours",
-            "within 6 h",
+            name="committee",
+            label="committee",
+            cohorts=["adult"],
+            outcome="that sepsis has begun or begins within 6 hours",
+            horizon="within 6 h",
             members_shown=True,
         ),
         _adult_members(),
@@ -123,18 +130,18 @@ RECIPES = {
         "for each of nine tests; a joint kernel density of vital signs; and an entropy tree over bedside criteria.",
         limits="It is for adults in intensive care. It also learns from which tests are ordered and from whether "
         "FiO2 is charted, and those habits differ between hospitals.",
-        labelling=Labelling(1, hours_before=6, hours_after=3, antibiotic_days=5),
+        labelling=Labelling(every_hours=1, hours_before=6, hours_after=3, antibiotic_days=5),
         well_share=0.17,
         plainer_feeds=0.3,
     ),
     "bacteraemia": Recipe(
         _manifest(
             "bacteraemia",
-            "bacteraemia",
-            "bacteraemia",
-            ["adult"],
-            "that a blood culture drawn now is positive",
-            "of cultures",
+            name="bacteraemia",
+            label="bacteraemia",
+            cohorts=["adult"],
+            outcome="that a blood culture drawn now is positive",
+            horizon="of cultures",
         ),
         _bloodstream_members(
             BACTERAEMIA.at("age", "neutrophils_to_lymphocytes", *(f"{t}:log" for t in _TELLING_TESTS))
@@ -142,49 +149,49 @@ RECIPES = {
         method="A logistic head over the out-of-fold votes of boosting, Lasso then boosting, logistic regression and "
         "nearest neighbours, on the blood count, CRP and chemistry of the last 24 hours.",
         limits="Every patient in such data was cultured, so the chance holds only where a clinician would draw one.",
-        labelling=Labelling(0, hours_before=0, hours_after=4),
+        labelling=Labelling(every_hours=0, hours_before=0, hours_after=4),
         tier_percentiles=(),
     ),
     "young-infant": Recipe(
         _manifest(
             "young-infant",
-            "young_infant",
-            "young infant model",
-            ["neonate", "child"],
-            "of a positive blood or spinal-fluid culture, if this infant is ill",
-            "of cultures",
+            name="young_infant",
+            label="young infant model",
+            cohorts=["neonate", "child"],
+            outcome="of a positive blood or spinal-fluid culture, if this infant is ill",
+            horizon="of cultures",
         ),
         [("logistic", Logistic(C=0.1), None)],
         method="Logistic regression on fever, cold, heart rate, respiratory rate, age and weight.",
         limits="It is for term infants of 3 to 90 days. The infants in the WHO study were brought ill to hospitals in "
         "Ethiopia, the Gambia, Papua New Guinea and the Philippines in the 1990s, so its chances are too high for a "
         "well baby. It never gives the tier `high`.",
-        labelling=Labelling(24, hours_before=11, hours_after=12, until_day=91),
+        labelling=Labelling(every_hours=24, hours_before=11, hours_after=12, until_day=91),
         tier_percentiles=(0.9,),
     ),
     "newborn-early-onset": Recipe(
         _manifest(
             "newborn-early-onset",
-            "early_onset",
-            "early onset model",
-            ["newborn"],
-            "of early-onset sepsis",
-            "within a day",
+            name="early_onset",
+            label="early onset model",
+            cohorts=["newborn"],
+            outcome="of early-onset sepsis",
+            horizon="within a day",
         ),
         [("best_classifier", BestClassifier(), None)],
         method="The best, by cross-validated ROC area, of the Mbarara study's seven classifiers, each with SMOTE "
         "inside the fold, on maternal risks, clinical signs and laboratory tests.",
         limits="It is for the first 72 hours of life, at the unit that it was fitted on.",
-        labelling=Labelling(24, hours_before=23, hours_after=24, antibiotic_days=5, until_day=3),
+        labelling=Labelling(every_hours=24, hours_before=23, hours_after=24, antibiotic_days=5, until_day=3),
     ),
     "neonatal-late-onset": Recipe(
         _manifest(
             "neonatal-late-onset",
-            "late_onset",
-            "late onset model",
-            ["neonate"],
-            "that late-onset sepsis has begun or begins within 6 hours",
-            "within 6 h",
+            name="late_onset",
+            label="late onset model",
+            cohorts=["neonate"],
+            outcome="that late-onset sepsis has begun or begins within 6 hours",
+            horizon="within 6 h",
             members_shown=True,
         ),
         _late_onset_members(),
@@ -193,16 +200,17 @@ RECIPES = {
         "age, and the worst wins.",
         limits="It is for infants from day 7, at the unit that it was fitted on. It gains from a test having been "
         "ordered at all, which is partly the team's own suspicion.",
-        labelling=Labelling(6, hours_before=6, hours_after=18, antibiotic_days=5, from_day=7),
+        # The spacing, the window, the five days of antibiotics and the age are all the neonatal paper's.
+        labelling=Labelling(every_hours=6, hours_before=6, hours_after=18, antibiotic_days=5, from_day=7),
     ),
     "paediatric-bloodstream": Recipe(
         _manifest(
             "paediatric-bloodstream",
-            "bloodstream",
-            "bloodstream committee",
-            ["child"],
-            "of a bloodstream infection today",
-            "today",
+            name="bloodstream",
+            label="bloodstream committee",
+            cohorts=["child"],
+            outcome="of a bloodstream infection today",
+            horizon="today",
         ),
         _bloodstream_members(
             BLOODSTREAM.at(
@@ -218,6 +226,6 @@ RECIPES = {
         "nearest neighbours, on today against 72 hours earlier, line and parenteral-nutrition days, and WHO z-scores. "
         "Every uninfected day is a control.",
         limits="It is for children at the unit that it was fitted on.",
-        labelling=Labelling(24, hours_before=5, hours_after=18),
+        labelling=Labelling(every_hours=24, hours_before=5, hours_after=18),
     ),
 }
