@@ -1,5 +1,6 @@
 """The ages that a cohort takes in."""
 
+from functools import reduce
 from typing import Annotated
 
 import msgspec
@@ -36,9 +37,9 @@ class Ages(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             under.append(_likely_postmenstrual_weeks(snapshot) < self.under_postmenstrual_weeks)
         if self.under_years:
             under.append(snapshot.age_years < self.under_years)
-        included: Rows = np.logical_or.reduce(under) if under else np.ones(len(snapshot), bool)
+        included: Rows = reduce(np.logical_or, under) if under else np.ones(len(snapshot), bool)
         if self.from_years:
-            included &= snapshot.age_years >= self.from_years
+            included = included & (snapshot.age_years >= self.from_years)
         return included
 
     def in_words(self) -> str:

@@ -1,6 +1,7 @@
 """What a model must show to give a tier. A limit is data, so it can be checked and printed as well as applied."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Annotated, Literal
 
 import msgspec
@@ -32,14 +33,14 @@ class Requirement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"'{condition}' is not one of the conditions: {', '.join(CONDITIONS)}")
 
     def holds(self, rule: Rule, snapshot: Snapshot, opinion: Opinion) -> Rows:
-        holds = np.ones(len(snapshot), bool)
+        parts: list[Rows] = []
         if self.from_value is not None:
-            holds &= opinion.value >= self.from_value
+            parts.append(opinion.value >= self.from_value)
         for kind, fewest in self.signs.items():
-            holds &= rule.counts[kind](snapshot) >= fewest
+            parts.append(rule.counts[kind](snapshot) >= fewest)
         for condition in self.conditions:
-            holds &= CONDITIONS[condition](snapshot).points == 1
-        return holds
+            parts.append(CONDITIONS[condition](snapshot).points == 1)
+        return reduce(np.logical_and, parts)
 
     def in_words(self, rule: Rule) -> str:
         asked = []
@@ -74,10 +75,8 @@ class Limit:
     def reached(self, snapshot: Snapshot, opinion: Opinion) -> Rows:
         if self.when_met:
             return self.rule.met(snapshot) if self.rule.met else opinion.value >= 1
-        reached, *others = [requirement.holds(self.rule, snapshot, opinion) for requirement in self.requirements]
-        for other in others:
-            reached |= other
-        return reached
+        ways = [requirement.holds(self.rule, snapshot, opinion) for requirement in self.requirements]
+        return reduce(np.logical_or, ways)
 
     def in_words(self) -> str:
         if self.when_met:

@@ -89,24 +89,22 @@ def _verdict(snapshot: Snapshot, cohort: Cohort, members: Rows, charted: _Charte
 
 
 def _model_tier(model: Model, opinion: Opinion, snapshot: Snapshot, charted: _Charted) -> Indices:
-    intermediate = _reached(model.intermediate, snapshot, opinion)
-    high = _reached(model.high, snapshot, opinion)
-    if model.fitted:
-        # It gives a value for the emptiest of charts, so a thin one must not set a tier by itself.
-        intermediate = intermediate & charted.enough_for_low
-        high = high & charted.any_vital_sign
-
+    """A fitted model gives a value for the emptiest of charts, so for each tier it needs enough to go on."""
     tier = np.full(len(snapshot), UNKNOWN)
     if not model.red_flag:  # a flag that is not raised says nothing of health
         tier[charted.enough_for_low & ~np.isnan(opinion.value)] = LOW
-    tier[intermediate] = INTERMEDIATE
-    tier[high] = HIGH
+    if model.intermediate is not None:
+        reached = _reached(model.intermediate, snapshot, opinion)
+        if model.fitted:
+            reached = reached & charted.enough_for_low
+        tier[reached] = INTERMEDIATE
+    if model.high is not None:
+        reached = _reached(model.high, snapshot, opinion)
+        if model.fitted:
+            reached = reached & charted.any_vital_sign
+        tier[reached] = HIGH
     return tier
 
 
-def _reached(limit: Limit | float | None, snapshot: Snapshot, opinion: Opinion) -> Rows:
-    if limit is None:
-        return np.zeros(len(snapshot), bool)
-    if isinstance(limit, Limit):
-        return limit.reached(snapshot, opinion)
-    return opinion.value >= limit
+def _reached(limit: Limit | float, snapshot: Snapshot, opinion: Opinion) -> Rows:
+    return limit.reached(snapshot, opinion) if isinstance(limit, Limit) else opinion.value >= limit
