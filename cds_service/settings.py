@@ -1,8 +1,9 @@
 """Settings, from one TOML file and from `SEPSIS_CDS_*` variables, which win."""
 
+import os
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -17,12 +18,23 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from cds_service.near_misses import PREFIX, likely_meant
 from fhir_mappings.references import ID, same_base
 from fhir_mappings.site_file import first_problem, read_toml
 from models.errors import InputError
 
 _SANDBOX = "sandbox.cds-hooks.org"
 _PATH_SETTINGS = ("site_file", "fhir_private_key", "jwks_file", "packs")
+_RESOURCES_READ = (
+    "Patient",
+    "Encounter",
+    "Observation",
+    "MedicationAdministration",
+    "Medication",
+    "Procedure",
+    "Condition",
+    "RelatedPerson",
+)
 
 
 def is_loopback(host: str | None) -> bool:
@@ -57,6 +69,8 @@ Url = Annotated[str, BeforeValidator(lambda url: str(url).strip()), AfterValidat
 BaseUrl = Annotated[Url, AfterValidator(same_base)]
 SecureUrl = Annotated[Url, AfterValidator(_encrypted)]
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
+Orderable = Literal["blood_culture", "lactate", "wbc", "crp"]
+SystemAndCode = Annotated[str, Field(pattern=r"^\S+\|.+$")]
 
 
 class Issuer(BaseModel):
@@ -95,7 +109,7 @@ class Oidc(BaseModel):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="SEPSIS_CDS_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid"
     )
 
     fhir_url: BaseUrl | None = None
@@ -106,24 +120,12 @@ class Settings(BaseSettings):
     fhir_client_id: str | None = None
     fhir_private_key: ExistingPath | None = None
     fhir_token_url: SecureUrl | None = None
-    fhir_scopes: str = " ".join(
-        f"system/{kind}.read"
-        for kind in (
-            "Patient",
-            "Encounter",
-            "Observation",
-            "MedicationAdministration",
-            "Medication",
-            "Procedure",
-            "Condition",
-            "RelatedPerson",
-        )
-    )
+    fhir_scopes: str = " ".join(f"system/{kind}.read" for kind in _RESOURCES_READ)
     fhir_requests_per_second: float | None = Field(None, gt=0)
     site_file: ExistingPath | None = None
     packs: list[ExistingPath] = []
     high_from: dict[str, Annotated[float, Field(gt=0, le=1)]] = {}
-    kaiser_edition: Annotated[Literal[2017, 2024], BeforeValidator(int)] = 2024
+    kaiser_edition: Annotated[Literal[2017, 2024], BeforeValidator(int)] = 2024  # a variable gives it as text
     early_onset_incidence: float = Field(0.5, ge=0.05, le=5)
     database_url: SecretStr = SecretStr("sqlite:///sepsis-cds.db")
 
@@ -143,9 +145,7 @@ class Settings(BaseSettings):
     heartbeat_hours: float = Field(4, gt=0)
 
     silent: bool = False
-    order_codes: dict[
-        Literal["blood_culture", "lactate", "wbc", "crp"], Annotated[str, Field(pattern=r"^\S+\|.+$")]
-    ] = {}
+    order_codes: dict[Orderable, SystemAndCode] = {}
     page_url: SecretStr | None = None
     ward_page_urls: dict[str, SecretStr] = {}
     operators_page_url: SecretStr | None = None
@@ -164,7 +164,8 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if sum(map(bool, (self.fhir_token, self.fhir_username, self.fhir_client_id))) > 1:
+        ways_to_sign_in = [way for way in (self.fhir_token, self.fhir_username, self.fhir_client_id) if way]
+        if len(ways_to_sign_in) > 1:
             raise ValueError("give only one of fhir_token, fhir_username and fhir_client_id")
         if self.fhir_client_id and not self.fhir_private_key:
             raise ValueError("fhir_client_id needs fhir_private_key; make one with `sepsis-cds keygen`")
@@ -187,16 +188,38 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The first wins. The file's values arrive as arguments, and no `.env` file is read."""
         return env_settings, init_settings
 
     @classmethod
     def load(cls, file: Path | None = None) -> Self:
+        _refuse_near_misses()
+        from_file = _with_paths_from(file.parent, read_toml(file)) if file else {}
         try:
-            return cls(**_with_paths_from(file.parent, read_toml(file)) if file else {})
+            return cls(**from_file)
         except ValidationError as error:
             raise InputError(f"settings: {first_problem(error)}") from None
         except SettingsError as error:
             raise InputError(f"settings: {error}: a list in a variable is written as JSON") from None
+
+
+def _refuse_near_misses() -> None:
+    """Or a misspelt `silent` would send real pages. No value is shown, since it may be a secret."""
+    names = [
+        "CONFIG",  # read by the command line
+        *(name.upper() for name in Settings.model_fields),
+        *(f"OIDC__{key.upper()}" for key in Oidc.model_fields),
+        *(f"ORDER_CODES__{key.upper()}" for key in get_args(Orderable)),
+    ]
+    with_the_sites_own_keys = (f"{PREFIX}HIGH_FROM__", f"{PREFIX}WARD_PAGE_URLS__")
+    problems = []
+    for variable, value in sorted(os.environ.items()):
+        if not value or variable.upper().startswith(with_the_sites_own_keys):
+            continue
+        if meant := likely_meant(variable, value, names):
+            problems.append(f"{variable} is not a setting: did you mean {meant}?")
+    if problems:
+        raise InputError(f"settings: {' '.join(problems)}")
 
 
 def _with_paths_from(folder: Path, value: Any, name: str = "") -> Any:
