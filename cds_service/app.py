@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from werkzeug.exceptions import HTTPException
 
 from cds_service.board import add_board
+from cds_service.bodies import take_only_whole_bodies
 from cds_service.fhir_client.credentials import SigningKey
 from cds_service.hooks.messages import HookError
 from cds_service.hooks.routes import hook_routes
@@ -34,6 +35,7 @@ def create_app(service: Service) -> Flask:
         )
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MOST_BODY_BYTES
+    take_only_whole_bodies(app)
     if no_auth:
         # Or a web page could reach this port under a name of its own.
         app.config["TRUSTED_HOSTS"] = ["localhost", "127.0.0.1", "[::1]", settings.host]
