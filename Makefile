@@ -15,10 +15,11 @@ test: install
 
 install: .venv/installed
 
+# -I keeps the working folder off the path, as running pip by its own command does.
 .venv/installed: pyproject.toml requirements.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements.txt
-	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	$(PYTHON) -I -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
 # An empty HAPI FHIR server on port 8080, to try the service against. It needs a JDK and Maven.

@@ -6,8 +6,9 @@
 # network, and every port is bound to 127.0.0.1.
 name: sepsis-cds
 
+# It names no image, because Compose fails when several services build one tag at once. Each gets a tag of its own,
+# and they share the layers.
 x-service: &service
-  image: sepsis-cds:sandbox
   build:
     context: ..
     dockerfile: deploy/Dockerfile

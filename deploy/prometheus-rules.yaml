@@ -7,6 +7,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: "No instance answers. No one is being watched." }
+      # A site with no fhir_url has no rounds, and should leave this one out.
       - alert: SepsisRoundsStopped
         expr: min(sepsis_cds_round_age_seconds) > 900
         for: 2m
@@ -22,6 +23,12 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: "Pages are waiting and cannot be sent." }
+      # Every instance reports the same trouble, so `max` makes one alarm of each kind.
+      - alert: SepsisTrouble
+        expr: max by (kind) (sepsis_cds_trouble) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "Patients may be going unwatched: {{ $labels.kind }}." }
       - alert: SepsisManyUnknown
         expr: sum(sepsis_cds_patients{tier="unknown"}) / sum(sepsis_cds_patients) > 0.3
         for: 30m
