@@ -110,4 +110,4 @@ class _Master(Arbiter):
             self._scheduler.terminate()
         super().stop(graceful)
         if self._scheduler:
-            self._scheduler.wait()
+            self._scheduler.communicate()  # closes the pipe too, in case it missed the signal
