@@ -6,7 +6,7 @@ known until it leaves the look-back window, so that no question can be answered 
 """
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
@@ -84,12 +84,12 @@ class Snapshot:
 
     def current(self, measures: Sequence[str]) -> Values:
         """The same for several measures, as [measure, row]."""
-        return self._current.take([INDEX[measure] for measure in measures], axis=0)
+        return self._current.take(_indices(tuple(measures)), axis=0)
 
     def within(self, measures: Sequence[str], hours: float) -> Values:
         """The newest value of each measure, if at most `hours` old, as [measure, row]."""
-        chosen = [INDEX[measure] for measure in measures]
-        return np.where(self.hours_old[chosen] <= hours, self.value[chosen], np.nan)
+        chosen = _indices(tuple(measures))
+        return np.where(self.hours_old.take(chosen, axis=0) <= hours, self.value.take(chosen, axis=0), np.nan)
 
     def has(self, measures: Sequence[str], hours: float) -> NDArray[np.bool_]:
         """Whether each measure has a value at most `hours` old, as [measure, row]."""
@@ -97,7 +97,7 @@ class Snapshot:
 
     def hours_since(self, measures: Sequence[str]) -> Values:
         """The age of each measure's newest value in view, as [measure, row]."""
-        return self.hours_old.take([INDEX[measure] for measure in measures], axis=0)
+        return self.hours_old.take(_indices(tuple(measures)), axis=0)
 
     def in_ward(self, kind: WardKind) -> NDArray[np.bool_]:
         rows: NDArray[np.bool_] = self.ward_kind == WARD_KINDS.index(kind)
@@ -200,6 +200,11 @@ class Snapshot:
                 self.hours_in_unit[rows] = (self.at[rows] - stay.start) / HOUR
                 waited = (stay.start - stay.admitted) / HOUR
                 self.hours_before_icu[rows] = waited if stay.ward_kind in INTENSIVE_CARE else np.nan
+
+
+@cache
+def _indices(measures: tuple[str, ...]) -> Indices:
+    return np.array([INDEX[measure] for measure in measures], np.int64)
 
 
 def last_in_each(cells: Sequence[Indices], pairs: Indices, shape: tuple[int, ...]) -> Indices:

@@ -24,7 +24,7 @@ VITAL_SIGNS = ("heart_rate", "respiratory_rate", "temperature", "mean_bp", "syst
 SUB_MODEL_TESTS = ("wbc", "platelets", "glucose", "lactate", "creatinine", "bilirubin", "ph", "paco2", "bicarbonate")
 
 _BEDSIDE_SIGNS = (*VITAL_SIGNS, "fio2")
-_FIO2 = _BEDSIDE_SIGNS.index("fio2")
+_HEART_RATE, _FIO2 = _BEDSIDE_SIGNS.index("heart_rate"), _BEDSIDE_SIGNS.index("fio2")
 _TIME_ABOVE = {"heart_rate": 100, "respiratory_rate": 22, "temperature": 38, "mean_bp": 65}
 
 # Each list takes in the one before. Of the last few, all that tells is that someone ordered them.
@@ -98,14 +98,14 @@ def _trends(snapshot: Snapshot, last: Values) -> Iterator[Column]:
     yield from for_each(signs, "change6", mean6 - mean_before_6)
 
     # How closely each sign is watched, as against the heart rate, is the same on an hourly and a four-hourly chart.
-    hours_charted = dict(zip(signs, (~np.isnan(grid[:24])).sum(axis=0), strict=True))
-    heart_rate_hours = np.maximum(hours_charted["heart_rate"], 1)
-    for sign in signs:
-        if sign != "heart_rate":
-            yield f"{sign}:attention", hours_charted[sign] / heart_rate_hours
-    for sign, limit in _TIME_ABOVE.items():
-        hours_above = (grid[:24, signs.index(sign)] > limit).sum(axis=0)
-        yield f"{sign}:time_above", quotient(hours_above, hours_charted[sign])
+    hours_charted = (~np.isnan(grid[:24])).sum(axis=0)
+    attention = hours_charted / np.maximum(hours_charted[_HEART_RATE], 1)
+    yield from (column for column in for_each(signs, "attention", attention) if column[0] != "heart_rate:attention")
+
+    limited = [signs.index(sign) for sign in _TIME_ABOVE]
+    limits = np.array([[limit] for limit in _TIME_ABOVE.values()])
+    hours_above = (grid[:24].take(limited, axis=1) > limits).sum(axis=0)
+    yield from for_each(tuple(_TIME_ABOVE), "time_above", quotient(hours_above, hours_charted[limited]))
 
 
 def _laboratory(snapshot: Snapshot, last: dict[str, Values]) -> Iterator[Column]:

@@ -5,7 +5,7 @@ A stored pack asks for its columns by name, so what a name means never changes. 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -49,9 +49,14 @@ class FeatureSet:
         return [self.columns.index(column) for column in columns]
 
 
-def for_each(measures: Iterable[str], statistic: str, table: Iterable[Values]) -> Iterator[Column]:
+def for_each(measures: tuple[str, ...], statistic: str, table: Iterable[Values]) -> Iterator[Column]:
     """A column for each measure, from a table of [measure, row]."""
-    return zip([f"{measure}:{statistic}" for measure in measures], table, strict=True)
+    return zip(_names(measures, statistic), table, strict=True)
+
+
+@cache
+def _names(measures: tuple[str, ...], statistic: str) -> list[str]:
+    return [f"{measure}:{statistic}" for measure in measures]
 
 
 def adult_age(snapshot: Snapshot) -> Values:

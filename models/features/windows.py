@@ -1,6 +1,7 @@
 """Statistics over time windows that do not depend on how often a value is charted."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -42,13 +43,20 @@ def mean_and_sd(grid: Values, windows: Sequence[tuple[int, int]]) -> tuple[Value
     # In hundredths the sums are exact, so that one row and a thousand give the same digits.
     hundredths = np.rint(np.where(charted, grid, 0) * 100)
     count, total, squares = sums(charted.astype(float)), sums(hundredths), sums(hundredths * hundredths)
-    return quotient(total, count) / 100, quotient(np.sqrt(squares * count - total * total), count) / 100
+    mean, sd = quotient([total, np.sqrt(squares * count - total * total)], count) / 100
+    return mean, sd
 
 
 def _history(snapshot: Snapshot, measures: Sequence[str]) -> tuple[History, Indices]:
     """A history that takes in `measures`, and for each pair its measure's place among them, or else -1."""
+    first, last, places = _places(tuple(measures))
+    seen = snapshot.history(first, last)
+    return seen, places[seen.measure]
+
+
+@cache
+def _places(measures: tuple[str, ...]) -> tuple[str, str, Indices]:
     indices = [INDEX[measure] for measure in measures]
-    seen = snapshot.history(BY_INDEX[min(indices)].name, BY_INDEX[max(indices)].name)
     places = np.full(len(BY_INDEX), -1)
     places[indices] = np.arange(len(measures))
-    return seen, places[seen.measure]
+    return BY_INDEX[min(indices)].name, BY_INDEX[max(indices)].name, places
