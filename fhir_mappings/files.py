@@ -24,6 +24,7 @@ MOST_DOCUMENT_BYTES = 256 * 2**20
 """For one Bundle, or one line of NDJSON."""
 MOST_UNPACKING = 200
 """How many times its own size a gzip file may unpack to, once past `MOST_DOCUMENT_BYTES`."""
+MOST_BAD_LINES = 10_000
 SUFFIXES = (".json", ".ndjson", ".jsonl")
 _HELD_OPEN = 20_000
 """Resources read between one compression and the next."""
@@ -187,6 +188,10 @@ class Archive:
                 sound = True
             except fhir.NotFhirError as error:
                 faults.append(f"line {place}: {error}")
+                if len(faults) > MOST_BAD_LINES:
+                    raise fhir.OverLimitError(
+                        f"over {MOST_BAD_LINES:,} lines are bad, the first at {faults[0]}"
+                    ) from None
         if not sound:
             raise fhir.NotFhirError(faults[0])
         self.problems += [f"{path}: {fault}" for fault in faults]

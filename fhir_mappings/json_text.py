@@ -6,8 +6,9 @@ from typing import Any
 
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
-_MOST_SURROGATES = 500_000
-"""Each takes memory to replace. Any beyond these are left for the parser to refuse."""
+_BARE_NOT_A_NUMBER = re.compile(rb'"(?<=\w"): ?(NaN|-?Infinity)')
+_MOST_REPLACEMENTS = 500_000
+"""Each takes memory. Any flaws beyond these are left for the parser to refuse."""
 _DEEPEST_READ = 32
 LARGEST_INTEGER = 2**63 - 1
 """That msgpack, in which resources are stored, can hold."""
@@ -17,10 +18,12 @@ def mended(document: bytes) -> bytes:
     """With U+FFFD for each byte that is not UTF-8 and each escaped surrogate, and a space for each control character.
 
     A feed in Latin-1 leaves such bytes, and a note that was cut short within an emoji leaves half a surrogate pair.
-    Whole pairs go too: no code, unit or id is written with them.
+    Whole pairs go too: no code, unit or id is written with them. Python's `json` writes a bare NaN, which is quoted.
     """
     text = document.decode("utf-8", "replace").encode()
-    return _SURROGATE.sub(rb"\\ufffd", text, count=_MOST_SURROGATES).translate(_CONTROLS_TO_SPACES)
+    text = _SURROGATE.sub(rb"\\ufffd", text, count=_MOST_REPLACEMENTS)
+    text = _BARE_NOT_A_NUMBER.sub(rb'":"\1"', text, count=_MOST_REPLACEMENTS)
+    return text.translate(_CONTROLS_TO_SPACES)
 
 
 def tidied(value: Any, depth: int = 0) -> Any:

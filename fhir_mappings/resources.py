@@ -347,6 +347,7 @@ class _Coded(Element, frozen=True):
 UNKNOWN_KIND = "Bundle.entry"
 """The `kind` of an Unreadable entry that does not even say what it is."""
 _READ = {kind.__name__: kind for kind in Resource.__args__}
+_READ_IN_LOWER_CASE = {name.lower(): name for name in _READ} | {"bundle": UNKNOWN_KIND}
 # With `float_hook`, a number too large for a float is infinite instead of an error.
 _decode_sound = msgspec.json.Decoder(Resource | _SoundBundle, float_hook=float).decode
 _decode_untyped = msgspec.json.Decoder(float_hook=float).decode
@@ -400,6 +401,8 @@ class _Decoding:
             return self._flawed_bundle(outline, bundles_around)
         if outline.resource_type in _READ:
             return Document([self._admit(_flawed_resource(text, outline.resource_type, problem))])
+        if kind := _misspelt(outline.resource_type):
+            return Document([self._admit(_unreadable(text, kind, "`resourceType` is misspelt"))])
         return Document([])
 
     def _sound_bundle(self, bundle: _SoundBundle, bundles_around: int) -> Document:
@@ -460,6 +463,13 @@ class _Decoding:
 def _refuse_if_nested(bundles_around: int) -> None:
     if bundles_around >= MOST_NESTED_BUNDLES:
         raise OverLimitError(f"Bundles are nested more than {MOST_NESTED_BUNDLES} deep")
+
+
+def _misspelt(resource_type: str) -> str | None:
+    """What a type that we do not read may have been meant for. None if it looks like one of FHIR's others."""
+    if meant := _READ_IN_LOWER_CASE.get(resource_type.strip().lower()):
+        return meant
+    return None if resource_type.isascii() and resource_type.isalpha() else UNKNOWN_KIND
 
 
 def _flawed_resource(text: bytes | Raw, kind: str, problem: str) -> Resource:
@@ -534,3 +544,5 @@ def contained(holder: Observation | MedicationAdministration) -> Iterator[Resour
                 yield msgspec.convert(tidied(inner), _READ[kind], strict=False)
             except msgspec.ValidationError as error:
                 yield _unreadable(msgspec.json.encode(inner), kind, str(error))
+        elif kind != "Bundle" and (meant := _misspelt(kind)):
+            yield _unreadable(msgspec.json.encode(inner), meant, "`resourceType` is misspelt")

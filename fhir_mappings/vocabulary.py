@@ -96,8 +96,8 @@ class Vocabulary:
         site = site or SiteFile()
         self.timezone = site.timezone
         self._units = {spelling: _known_unit(unit, f"units.{spelling}") for spelling, unit in site.units.items()}
-        self._answers = {answer.lower(): value for answer, value in site.answers.items()}
-        self._wards = WARDS | {name.lower(): kind for name, kind in site.locations.items()}
+        self._answers = {_plain(answer): value for answer, value in site.answers.items()}
+        self._wards = WARDS | {_plain(name): kind for name, kind in site.locations.items()}
         self.site_codes = {_split(key): _checked(key, entry) for key, entry in site.codes.items()}
 
     @classmethod
@@ -151,8 +151,8 @@ class Vocabulary:
     def answer(self, measure: Measure, concept: Concept) -> float | None:
         """By the site's answers, then by those that ship, and last by the score that a coding states for itself."""
         answers = _ANSWERS.get(measure.name, {} if measure.unit else _ANSWERS["yes_or_no"])
-        words = [text.strip(" .").lower() for text in (concept.text, *(coding.display for coding in concept.coding))]
-        own = [*(f"{coding.system}|{coding.code}".lower() for coding in concept.coding), *words]
+        words = [_plain(text).strip(" .") for text in (concept.text, *(coding.display for coding in concept.coding))]
+        own = [*(_plain(f"{coding.system}|{coding.code}") for coding in concept.coding), *words]
         standard = [*(coding.code.lower() for coding in concept.coding if coding.system in (LOINC, SNOMED)), *words]
         found = [self._answers.get(answer) for answer in own] + [answers.get(answer) for answer in standard]
         if measure.unit:
@@ -162,7 +162,7 @@ class Vocabulary:
 
     def ward(self, location: Reference) -> WardKind | None:
         by_reference = self._wards.get(relative(location.reference).lower())
-        return by_reference or self._wards.get(location.display.strip().lower())
+        return by_reference or self._wards.get(_plain(location.display))
 
 
 @lru_cache(4096)
@@ -175,6 +175,11 @@ def to_measure(name: str, unit: str | None) -> Conversion | None:
     if not MEASURES[name].unit:
         return Conversion(1) if unit in (NO_UNIT, "1") else None
     return conversion(unit, MEASURES[name].unit, codes.grams_per_mole, codes.charge)
+
+
+def _plain(text: str) -> str:
+    """In lower case, with one ordinary space between words: pasted names bring no-break spaces, tabs and padding."""
+    return " ".join(text.lower().split())
 
 
 def _split(key: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ FLAWS = {
     "lone low surrogate": rb'"\uDE00a"',
     "Latin-1": b'"M\xfcller"',
     "control characters": b'"a\x00\x1b\n\tb"',
+    "bare NaN": b"NaN",
     "huge float": b"1e999",
     "large integer": b"9" * 30,
     "huge integer": b"9" * 400,

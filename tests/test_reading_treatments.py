@@ -139,3 +139,8 @@ def part_of(name):
 )
 def test_a_visit_is_the_patients_own_outermost_encounter(encounters, visit):
     assert {stay.visit for stay in chart_of(encounters).stays} == {f"Encounter/{visit}"}
+
+
+def test_any_white_space_in_a_wards_name_is_a_space():
+    assessment = assessed([encounter(location=[{"location": {"display": "Medical\N{NO-BREAK SPACE}ICU"}}])])
+    assert (assessment["unit"], assessment["ward"]) == ("medical_icu", "Medical ICU")

@@ -81,7 +81,9 @@ def test_files_past_a_limit_are_refused(tmp_path, monkeypatch):
     (tmp_path / "bomb.ndjson.gz").write_bytes(gzip.compress(b"\n" * 10**6))
     (tmp_path / "long.json").write_text(json.dumps(bundle(RECORD * 9), indent=1))
     (tmp_path / "deep.json").write_text('{"resourceType": "Patient", "x":' + "[" * 4000 + "]" * 4000 + "}")
-    for name, cause in (("bomb.ndjson.gz", "unpacks"), ("long.json", "NDJSON"), ("deep.json", "nested")):
+    (tmp_path / "junk.ndjson").write_text(NDJSON + "{}\n" * 20_000)
+    causes = {"bomb.ndjson.gz": "unpacks", "long.json": "NDJSON", "deep.json": "nested", "junk.ndjson": "10,000 lines"}
+    for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             Archive([tmp_path / name])
 

@@ -1,5 +1,6 @@
 """Encounters to stays: since when the patient has been in hospital, and in what kind of ward."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -96,4 +97,5 @@ def _ward_and_bed(encounter: Encounter) -> tuple[str, str]:
 
 def _name(place: EncounterLocation) -> str:
     text = place.location.display or relative(place.location.reference)
-    return "".join(character for character in text[:_LONGEST_PLACE_NAME] if character.isprintable())
+    spaced = re.sub(r"\s", " ", text[:_LONGEST_PLACE_NAME])
+    return "".join(character for character in spaced if character.isprintable())
