@@ -1,7 +1,7 @@
-"""Rounds of 500 and 5,000 patients, and hooks during one: python -m benchmarks.scale. Given MINUTES, a soak.
+"""The service under load: python -m benchmarks.scale [rounds] [monitors] [tidying]. Given MINUTES, a soak.
 
-The FHIR server here makes up four days of hourly vital signs on request, in a process of its own. Our time is the
-processor time of the process that runs the round.
+The FHIR server here makes up four days of vital signs on request, in a process of its own: hourly for `rounds`, and by
+the minute for `monitors`. Our time is the processor time of the process that runs the round.
 """
 
 import json
@@ -19,72 +19,30 @@ from pathlib import Path
 import numpy as np
 import psutil
 import requests
-from flask import Flask, request
-from ward import WELL, command, encounter, environment, observation, patient, running
+from monitor_feed import MonitorFeed
+from ward import command, environment, running
 
 from benchmarks.speed import call
+from cds_service.app import create_app
 from cds_service.demo.stand_in import serving
 from cds_service.logs import start_logging
 from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.watch.round import run_round
-from fhir_mappings.times import instant, seconds
-
-_ROUND = ",".join(
-    json.dumps(
-        {
-            "resource": observation(
-                name, value, id=f"@P-@N-{n}", of="@P", effectiveDateTime="@T", meta={"lastUpdated": "@T"}
-            )
-        }
-    )
-    for n, (name, value) in enumerate(WELL.items())
-)
+from cds_service.watch.tidying import tidy
 
 
-def _serve(patients, ahead, address):
+def _serve(patients, every_seconds, page_size, ahead, address):
     start_logging(quiet=True)
-    app = Flask("census")
-    app.get("/fhir/Patient/<id>")(lambda id: patient(id))
-
-    @app.get("/fhir/<kind>")
-    def search(kind):
-        query, entries = request.args, []
-        ids = (
-            query.get("patient", query.get("_id", "")).split(",")
-            if "status" not in query
-            else [f"p{n}" for n in range(patients)]
-        )
-        updated, count = query.get("_lastUpdated", ""), 0
-        for id in ids if kind == "Observation" and "code" not in query else ():
-            first, last, offset = seconds(query["date"][2:]), int(time.time()) + ahead.value, int(id[1:]) * 61 % 3600
-            first, last = (
-                (seconds(updated[2:]), last)
-                if updated[:2] == "ge"
-                else (first, seconds(updated[2:]) if updated else last)
-            )
-            times = range(first + (offset - first) % 3600, last, 3600)
-            count += len(times) * len(WELL)
-            own = _ROUND.replace("@P", id)
-            entries += (
-                [] if "_summary" in query else [own.replace("@N", str(at)).replace("@T", instant(at)) for at in times]
-            )
-        if kind in ("Patient", "Encounter") and updated[:2] != "ge":
-            entries, count = (
-                [json.dumps({"resource": encounter(id, 200, id=id)}) for id in ids if not updated],
-                len(ids),
-            )
-        return f'{{"resourceType": "Bundle", "total": {count}, "entry": [{",".join(entries)}]}}'
-
-    with serving(app) as url:
+    with serving(MonitorFeed(patients, every_seconds, page_size, lambda: time.time() + ahead.value).app) as url:
         address.put(f"{url}/fhir")
         time.sleep(86_400)
 
 
 @contextmanager
-def census(patients):
+def census(patients, every_seconds=3600, page_size=1000):
     ahead, address = multiprocessing.Value("i", 0), multiprocessing.Queue()
-    server = multiprocessing.Process(target=_serve, args=(patients, ahead, address))
+    server = multiprocessing.Process(target=_serve, args=(patients, every_seconds, page_size, ahead, address))
     server.start()
     try:
         yield address.get(), ahead
@@ -98,7 +56,7 @@ def _one_round(url, database, ahead):
     )
     began = time.process_time()
     tally = run_round(service)
-    assert not tally.incomplete, tally
+    assert (tally.good, tally.incomplete) == (True, 0), tally
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -122,30 +80,65 @@ def callers(url, duration, pause):
         return np.concatenate(list(threads.map(caller, range(16))))
 
 
+def _first_and_steady_round(folder, name, url, ahead, later=()):
+    database = folder / f"{name}.db"
+    for which, offset in (("first", -300), ("steady", 0), *later):
+        ahead.value = offset
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            own, peak = fresh.submit(_one_round, url, f"sqlite:///{database}", ahead.value).result()
+        print(f"{name}, {which} round: {own:5.1f} s of our own, {peak:4.0f} MB", flush=True)
+    print(f"{name}, database: {database.stat().st_size / 2**20:.0f} MB")
+    return f"sqlite:///{database}"
+
+
+def monitors(folder):
+    with census(30, every_seconds=60) as (url, ahead):
+        _first_and_steady_round(folder, "30 on monitors", url, ahead, [("whole read in a later", 7 * 3600)])
+
+
 def rounds(folder):
-    for patients in (500, 5000):
-        with census(patients) as (url, ahead):
-            database = f"sqlite:///{folder}/{patients}.db"
-            for name, offset in (("first", -300), ("steady", 0)):
-                ahead.value = offset
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                    own, peak = fresh.submit(_one_round, url, database, ahead.value).result()
-                print(f"{patients:5} patients, {name} round: {own:5.1f} s of our own, {peak:4.0f} MB", flush=True)
-            print(f"      database: {Path(f'{folder}/{patients}.db').stat().st_size / 2**20:.0f} MB")
-            if patients == 5000:
-                # The round reads the census; the hooks bring their own data, so that no time is the server's.
-                with running(command("serve", "--no-auth"), folder / "log", env=environment(database_url=database)) as (
-                    _,
-                    address,
-                ):
-                    polling = subprocess.Popen(command("poll"), env=environment(database_url=database, fhir_url=url))
-                    time.sleep(8)
-                    taken = callers(address, 12, 0)
-                    assert polling.poll() is None, "the round ended too soon"
-                    polling.wait()
-                print(
-                    f"16 callers without a pause, during a round: {len(taken) / 12:.0f} a second, p99 {np.percentile(taken, 99):.0f} ms"
-                )
+    with census(500) as (url, ahead):
+        _first_and_steady_round(folder, "500 patients", url, ahead)
+    with census(5000) as (url, ahead):
+        database = _first_and_steady_round(folder, "5000 patients", url, ahead)
+        # The round reads the census; the hooks bring their own data, so that no time is the server's.
+        with running(command("serve", "--no-auth"), folder / "log", env=environment(database_url=database)) as (
+            _,
+            address,
+        ):
+            polling = subprocess.Popen(command("poll"), env=environment(database_url=database, fhir_url=url))
+            time.sleep(8)
+            taken = callers(address, 12, 0)
+            assert polling.poll() is None, "the round ended too soon"
+            polling.wait()
+    print(
+        f"16 callers without a pause, during a round: {len(taken) / 12:.0f} a second, p99 {np.percentile(taken, 99):.0f} ms"
+    )
+
+
+def tidying(folder, events=200_000):
+    """Hooks while half of a long audit is deleted, against the same hooks before."""
+    service = Service.start(Settings(database_url=f"sqlite:///{folder}/audit.db"), open_to_all=True)
+    web, body = create_app(service).test_client(), json.dumps(call("adult", 200))
+
+    def hook():
+        began = time.perf_counter()
+        assert web.post("/cds-services/sepsis-risk", data=body).status_code == 200
+        return 1000 * (time.perf_counter() - began)
+
+    before = [hook() for _ in range(500)]
+    with service.store.database.writing() as db:
+        db.exec_driver_sql(
+            f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {events}) "
+            f"INSERT INTO events SELECT lower(hex(randomblob(18))), at - ({events} - i) * {730 * 86_400 // events}, server, patient || (i % 5000), "
+            "action, who, detail, episode, ring, assessment FROM n, (SELECT * FROM events WHERE action = 'shown' LIMIT 1)"
+        )
+    print(f"{(folder / 'audit.db').stat().st_size / events:.0f} bytes an event, indexes included")
+    with ThreadPoolExecutor(1) as thread:
+        job, during = thread.submit(tidy, service), []
+        while not job.done():
+            during.append(hook())
+    print(f"the slowest hook: {max(before):.0f} ms before, {max(during):.0f} ms of {len(during)} during the tidying")
 
 
 def soak(folder, minutes):
@@ -162,5 +155,10 @@ def soak(folder, minutes):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        soak(Path(scratch), float(sys.argv[1])) if sys.argv[1:] else rounds(Path(scratch))
+    jobs = {"rounds": rounds, "monitors": monitors, "tidying": tidying}
+    for asked in sys.argv[1:] or jobs:
+        with tempfile.TemporaryDirectory() as scratch:
+            if asked in jobs:
+                jobs[asked](Path(scratch))
+            else:
+                soak(Path(scratch), float(asked))

@@ -75,11 +75,13 @@ def _readiness(service: Service) -> tuple[dict[str, object], int]:
     packs = {model.name: model.pack.manifest.version for c in service.cohorts for model in c.models if model.pack}
     report: dict[str, object] = {"models": packs}
     try:
-        last = service.store.rounds.last_good()
+        last = service.store.rounds.last_good(service.now())
+        report["watched"] = len(service.store.patients.roster())
+        report["troubles"] = [trouble.text for trouble in service.store.troubles.current().values()]
     except SQLAlchemyError:
         return report | {"status": "the store cannot be reached"}, 503
     if service.fhir:
-        age = report["seconds_since_good_round"] = last and service.now() - last
+        age = report["seconds_since_good_round"] = None if last is None else service.now() - last
         if age is None or age > service.settings.stale_after_seconds:
             return report | {"status": "no round has succeeded lately"}, 503
     return report | {"status": "ready"}, 200

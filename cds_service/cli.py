@@ -94,20 +94,9 @@ def audit(days: Annotated[float, Option(min=0, help="How far back to go.")] = 36
 @app.command()
 def poll(config: Config = None) -> None:
     """Run one scheduled round, then exit."""
-    from cds_service.service import Service
-    from cds_service.watch.round import run_round
+    from cds_service.commands.poll import poll
 
-    service = Service.start(_settings(config))
-    tally = run_round(service)
-    service.store.tidy(service.now(), service.settings.retention_days)
-    if service.settings.pages:
-        from cds_service.watch import pager
-
-        pager.watch_the_watch(service, since=0)
-        pager.send_pages(service)
-    print(f"Assessed {tally.assessed} patients, {tally.incomplete} of them on an incomplete record.")
-    if not tally.good or tally.unwritten:
-        raise FhirError(tally.problem)
+    poll(_settings(config))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from cds_service.fhir_client.client import FhirClient
 from cds_service.settings import Settings
 from cds_service.site_models import site_cohorts
 from cds_service.store import Store
+from fhir_mappings.references import same_base
 from fhir_mappings.vocabulary import Vocabulary
 from models.pack import load_packs
 from models.policy.cohorts import Cohort
@@ -33,6 +34,22 @@ class Service:
         return int(self.clock().timestamp())
 
     @property
+    def server(self) -> str:
+        """The name under which the site's own patients are kept."""
+        return self.settings.fhir_url or ""
+
+    def server_named(self, address: str | None) -> str:
+        """The same for the patient of a hook that names this address."""
+        if not address or (self.fhir and same_base(address) in self.fhir.bases):
+            return self.server
+        return same_base(address)
+
+    def is_unlisted(self, server: str) -> bool:
+        """The site has a FHIR server, and the settings do not say whether this is that one or another."""
+        listed = (self.server, *(issuer.fhir_url for issuer in self.settings.issuers))
+        return self.fhir is not None and server not in listed
+
+    @property
     def has_board(self) -> bool:
         return self.open_to_all or self.settings.oidc is not None
 
@@ -51,18 +68,20 @@ class Service:
         settings: Settings,
         clock: Callable[[], datetime] = real_time,
         *,
+        cohorts: tuple[Cohort, ...] | None = None,
         open_to_all: bool = False,
         demo: bool = False,
     ) -> "Service":
+        """`cohorts` take the place of those that the settings give."""
         if settings.page_url:
-            from cds_service.watch.pager import check_channels  # Apprise is slow to import
+            from cds_service.channels import check_channels  # Apprise is slow to import
 
             check_channels(settings)
         return cls(
             settings,
             Vocabulary.of_site(settings.site_file),
-            site_cohorts(settings, load_packs(settings.packs, allow_simulated=demo)),
-            Store(settings.database_url.get_secret_value(), settings.fhir_url or "", paging=settings.pages),
+            cohorts or site_cohorts(settings, load_packs(settings.packs)),
+            Store(settings.database_url.get_secret_value(), settings.fhir_url or ""),
             site_client(settings),
             clock,
             open_to_all,

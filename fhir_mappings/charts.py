@@ -63,7 +63,7 @@ def to_chart(
     return Chart(
         draft.patient,
         readings,
-        stays=draft.stays,
+        spells=draft.spells,
         source=draft.name,
         notes=list(draft.notes),
         skipped=draft.skipped,

@@ -8,11 +8,11 @@ from fhir_mappings.references import relative
 from fhir_mappings.resources import Period, Reference, Resource
 from fhir_mappings.times import UnreadableError
 from fhir_mappings.vocabulary import Vocabulary
-from models.chart.chart import Patient, Stay
+from models.chart.chart import Patient, Spell
 from models.chart.measures import DAY, INDEX
 from models.chart.readings import STILL_RUNNING, Reading
 from models.chart.skips import ANY_TIME, Skipped, UnreadValue, Window
-from models.chart.unread import KEY_MEASURES
+from models.chart.unread import DECISIVE_MEASURES
 
 MOST_NOTES = 1000
 
@@ -38,7 +38,7 @@ class Draft:
         self.patient_source: int | None = None
         self.rows: list[Reading] = []
         self.notes = {"": 0}
-        self.stays: list[Stay] = []
+        self.spells: list[Spell] = []
         self.under_way_since: list[int] = []
         """The start of each Encounter that is said to be going on."""
         self.skipped: list[Skipped] = []
@@ -67,7 +67,7 @@ class Draft:
         """`hides` names the measures of which the record may hold a true value here, which now goes unread."""
         reason = str(problem)
         self.skipped.append(Skipped(self.name(source), reason, problem.kind, measure, problem.sent, when.latest_time()))
-        if hidden := tuple(name for name in hides if name in KEY_MEASURES):
+        if hidden := tuple(name for name in hides if name in DECISIVE_MEASURES):
             self.unread.append(UnreadValue(hidden, problem.kind, when))
 
     def stored(self, source: int) -> int:

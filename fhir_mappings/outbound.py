@@ -11,7 +11,7 @@ from fhir_mappings.readers.patient import BIRTH_TIME, SIMULATED
 from fhir_mappings.times import instant
 from fhir_mappings.vocabulary import CODES, LOINC, OWN
 from models.assessment import Assessment
-from models.chart.chart import Chart, Stay
+from models.chart.chart import Chart, Spell
 from models.chart.measures import BY_INDEX, Measure
 from models.chart.readings import STILL_RUNNING, Reading
 
@@ -79,7 +79,7 @@ def service_request(patient: str, encounter: str | None, codes: Sequence[str], l
 def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
     """A chart as test data, `shift` seconds later, each resource with the time at which it appears.
 
-    Ids do not depend on the shift, so that loading a stay again moves it and makes no second copy.
+    Ids do not depend on the shift, so that loading a spell again moves it and makes no second copy.
     """
     patient, subject = chart.patient, {"reference": f"Patient/{chart.patient.id}"}
     person: Json = {"resourceType": "Patient", "id": patient.id, "meta": _TEST_DATA, "gender": patient.sex or "unknown"}
@@ -89,9 +89,9 @@ def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
         born = instant(patient.born + shift)
         person |= {"birthDate": born[:10], "_birthDate": {"extension": [{"url": BIRTH_TIME, "valueDateTime": born}]}}
     yield -STILL_RUNNING, person
-    for number, stay in enumerate(chart.stays):
-        encounter = {"id": stable_id(patient.id, "stay", number), "subject": subject, **_encounter(stay, shift)}
-        yield stay.start + shift, encounter
+    for number, spell in enumerate(chart.spells):
+        encounter = {"id": stable_id(patient.id, "stay", number), "subject": subject, **_encounter(spell, shift)}
+        yield spell.start + shift, encounter
     charted = chart.readings.compress(chart.readings["derived"] == 0)
     for reading in map(Reading._make, charted.tolist()):
         measure, known = BY_INDEX[reading.measure], reading.known + shift
@@ -103,18 +103,18 @@ def _coding(system: str, code: str) -> Json:
     return {"system": system, "code": code}
 
 
-def _encounter(stay: Stay, shift: int) -> Json:
-    ended = {} if stay.end == STILL_RUNNING else {"end": instant(stay.end + shift)}
-    ward = _WARD_NAMES.get(stay.ward_kind or "ward", "Ward")
-    places = [ward, stay.bed] if stay.bed else [ward]
+def _encounter(spell: Spell, shift: int) -> Json:
+    ended = {} if spell.end == STILL_RUNNING else {"end": instant(spell.end + shift)}
+    ward = _WARD_NAMES.get(spell.ward_kind or "ward", "Ward")
+    places = [ward, spell.bed] if spell.bed else [ward]
     return {
         "resourceType": "Encounter",
         "meta": _TEST_DATA,
         "status": "finished" if ended else "in-progress",
         "class": {"system": f"{_TERMINOLOGY}/v3-ActCode", "code": "IMP"},
-        "period": {"start": instant(stay.admitted + shift), **ended},
+        "period": {"start": instant(spell.admitted + shift), **ended},
         "location": [
-            {"location": {"display": name}, "period": {"start": instant(stay.start + shift), **ended}}
+            {"location": {"display": name}, "period": {"start": instant(spell.start + shift), **ended}}
             for name in places
         ],
     }

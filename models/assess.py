@@ -8,7 +8,7 @@ from math import isnan
 import numpy as np
 
 from models.assessment import HIGH, TIERS, UNKNOWN, Assessment, ModelResult
-from models.chart.chart import Chart, Stay
+from models.chart.chart import Chart, Spell
 from models.chart.skips import Skipped
 from models.chart.snapshot import WARD_KINDS, Snapshot
 from models.chart.unread import as_of
@@ -43,7 +43,7 @@ def assess(charts: Sequence[Chart], at: datetime, cohorts: Sequence[Cohort], *, 
 def _unjudged(snapshot: Snapshot, row: int, policy: str) -> Assessment:
     """What can be said without any model. It is all there is for a patient whom no cohort takes."""
     chart, moment = snapshot.charts[row], int(snapshot.at[row])
-    stay = _current_stay(chart, moment)
+    spell = _current_spell(chart, moment)
     ward_kind, treated = snapshot.ward_kind[row], treated_at(snapshot)[row]
     return Assessment(
         patient=chart.patient.id,
@@ -56,17 +56,17 @@ def _unjudged(snapshot: Snapshot, row: int, policy: str) -> Assessment:
         gaps=list(chart.gaps),
         not_offered=list(chart.not_offered),
         treated_at=None if isnan(treated) else datetime.fromtimestamp(treated, UTC),
-        ward=stay.ward if stay else "",
-        bed=stay.bed if stay else "",
-        visit=stay.visit if stay else "",
+        ward=spell.ward if spell else "",
+        bed=spell.bed if spell else "",
+        stay=spell.stay if spell else "",
         ward_kind=None if isnan(ward_kind) else WARD_KINDS[int(ward_kind)],
     )
 
 
-def _current_stay(chart: Chart, moment: int) -> Stay | None:
+def _current_spell(chart: Chart, moment: int) -> Spell | None:
     """Where stays overlap, the one that began last."""
-    current = [stay for stay in chart.stays if stay.start <= moment <= stay.end]
-    return max(current, key=lambda stay: (stay.start, stay.bed), default=None)
+    current = [spell for spell in chart.spells if spell.start <= moment <= spell.end]
+    return max(current, key=lambda spell: (spell.start, spell.bed), default=None)
 
 
 def _why_in_no_cohort(chart: Chart, *, dead: bool) -> str:

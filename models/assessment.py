@@ -69,7 +69,7 @@ class Assessment(msgspec.Struct, omit_defaults=True, kw_only=True):
     ward_kind: WardKind | None = msgspec.field(default=None, name="unit")
     ward: str = ""
     bed: str = ""
-    visit: str = ""
+    stay: str = ""
 
     def rank(self) -> tuple[int, bool, float]:
         """Sorts the most urgent first. A patient who cannot be assessed comes before those who seem well."""

@@ -4,20 +4,23 @@ import json
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 import psutil
 import requests
-from flask import Response
+from flask import Response, request
 from ward import (
     NOW,
     SHOCK,
+    WELL,
     Site,
+    bundle,
     charted,
     cli,
     command,
@@ -25,6 +28,7 @@ from ward import (
     free_port,
     hook_call,
     in_card,
+    patient,
     prefetch,
     stored,
     until,
@@ -32,6 +36,7 @@ from ward import (
 
 from cds_service.store import Store
 from cds_service.store.patients import key_of
+from cds_service.watch.batch import run_batch
 from models.pack import SHIPPED
 
 FHIR_FAULTS = {
@@ -43,7 +48,18 @@ FHIR_FAULTS = {
         iter([b'{"resourceType": "Bundle", "entry": [']), headers={"Content-Length": "999", "Connection": "close"}
     ),
 }
-FAULTS = [*FHIR_FAULTS, "kill web", "kill worker", "kill leader", "restart PostgreSQL", "damaged pack"]
+FHIR_FAULTS |= {
+    "drugs forbidden": lambda: ("", 403) if "Medication" in request.path else None,
+    "cultures refused": lambda: ("", 400) if "code" in request.args else None,
+    "a web page for Conditions": lambda: "<html>" if "Condition" in request.path else None,
+    "Encounter searches empty": lambda: bundle([], total=0) if request.path.endswith("/Encounter") else None,
+    "Observation searches empty": lambda: bundle([], total=0) if request.path.endswith("/Observation") else None,
+}
+FAULTS = [
+    *FHIR_FAULTS,
+    *("kill web", "kill worker", "kill leader", "restart PostgreSQL", "damaged pack"),
+    *("clock ahead", "merge", "old prefetch", "unlisted server", "half-sent requests", "junk"),
+]
 
 
 class FaultRun:
@@ -52,7 +68,7 @@ class FaultRun:
         self.random, self.database = random.Random(seed), postgresql.new_database()
         self.store = Store(self.database, unit.settings["fhir_url"])
         self.ports, self.processes = {"web1": free_port(), "web2": free_port()}, {}
-        self.ill, self.acknowledged = [], set()
+        self.ill, self.acknowledged, self.survivors = [], set(), {}
         # Summer time begins half a minute from now.
         change = datetime.now(UTC) + timedelta(seconds=30)
         day = change.timetuple().tm_yday - 1
@@ -97,6 +113,35 @@ class FaultRun:
             self._use_the_hooks()
             time.sleep(1)
             self.unit.before = lambda: None
+        elif fault == "clock ahead":
+            ahead = Site(**self.unit.settings, database_url=self.database)
+            ahead.hours = 366 * 24
+            run_batch(ahead.service, "ahead", "round", list(self.store.patients.roster()))
+            ahead.store.database.engine.dispose()
+            self._use_the_hooks()
+        elif fault == "merge":
+            self._merge()
+        elif fault == "old prefetch":
+            assert self._tier(self.ill[-1], prefetch=prefetch(WELL, self.ill[-1], hours=2)) != "low"
+        elif fault == "unlisted server":
+            sent = {"prefetch": prefetch(SHOCK, self.ill[-1]), "fhirServer": "https://front.example/fhir"}
+            self._wait_until_paged(self.ill[-1])
+            until(
+                lambda: (
+                    self._tier(self.ill[-1], **sent) == "high" and "unlisted_server" in self.store.troubles.current()
+                )
+            )
+        elif fault == "half-sent requests":
+            with ExitStack() as connections:
+                for port in list(self.ports.values()) * 20:
+                    with suppress(ConnectionError):
+                        half = connections.enter_context(socket.create_connection(("127.0.0.1", port)))
+                        half.sendall(b"POST /cds-services/sepsis-risk HTTP/1.1\r\nHost: localhost\r\n")
+                self._use_the_hooks()
+        elif fault == "junk":
+            junk = {"resourceType": "Bundle", "entry": [{"resource": 1}] * 500_000}
+            reply = self._post("sepsis-risk", hook_call(self.ill[-1], prefetch={"labs": junk}))
+            assert reply is None or reply.status_code == 400
         elif fault == "restart PostgreSQL":
             self.postgresql.control("stop")
             try:
@@ -117,17 +162,30 @@ class FaultRun:
             self._start(name)
             self._use_the_hooks()
 
+    def _merge(self):
+        """Once the patient rings, and with their resources left under the old id."""
+        old, new = self.ill[-1], f"{self.ill[-1]}-new"
+        self._wait_until_paged(old)
+        self.unit.put(
+            [patient(new), patient(old, link=[{"type": "replaced-by", "other": {"reference": f"Patient/{new}"}}])]
+        )
+        self.survivors[new] = old
+        until(lambda: self._supervise() or new in stored(self.store), 120)
+
+    def _wait_until_paged(self, id):
+        key = key_of(self.unit.settings["fhir_url"], id)
+        until(lambda: self._supervise() or any(key in page["message"] for page in self.pager.pages), 120)
+
     def _use_the_hooks(self):
         assert self._tier(self.ill[-1]) != "low"
-        patient = self.random.choice(self.ill)
-        reply = self._post("sepsis-alert", hook_call(patient))
+        reply = self._post("sepsis-alert", hook_call(self.random.choice(self.ill)))
         for card in reply.json()["cards"] if reply is not None and reply.ok else ():
             item = {"card": card["uuid"], "outcome": "accepted", "outcomeTimestamp": datetime.now(UTC).isoformat()}
             if self._post("sepsis-alert/feedback", {"feedback": [item]}):
                 self.acknowledged.add(card["uuid"])
 
-    def _tier(self, patient, **fields):
-        reply = self._post("sepsis-risk", hook_call(patient, **fields))
+    def _tier(self, id, **fields):
+        reply = self._post("sepsis-risk", hook_call(id, **fields))
         assert reply is None or reply.status_code in (200, 412)
         return in_card(reply.json()["cards"][0])["tier"] if reply else None
 
@@ -161,24 +219,27 @@ class FaultRun:
         def all_fresh():
             self._supervise()
             found = stored(self.store).values()
-            return found and all(one.at.timestamp() > since and not one.gaps for one in found)
+            return found and all(since < one.at.timestamp() <= time.time() and not one.gaps for one in found)
 
         until(all_fresh, 120)
         for port in self.ports.values():
             until(lambda port=port: requests.get(f"http://127.0.0.1:{port}/readyz", timeout=30).ok)
 
     def _check(self):
-        for patient, found in stored(self.store).items():
-            undisturbed = Site(
-                **self.unit.settings, database_url=f"sqlite:///{self.folder}/{patient}.db", hook_deadline_seconds=20
-            )
+        undisturbed = Site(
+            **self.unit.settings, database_url=f"sqlite:///{self.folder}/calm.db", hook_deadline_seconds=20
+        )
+        assert undisturbed.poll().keys() == stored(self.store).keys()
+        for id, found in stored(self.store).items():
             undisturbed.hours = (found.at - NOW) / timedelta(hours=1) + 1e-6
-            assert in_card(undisturbed.card(patient)) == json.loads(msgspec.json.encode(found))
-            assert (found.tier == "high") == (patient in self.ill)
-        events = list(self.store.events.since(0))
+            assert in_card(undisturbed.card(id)) == json.loads(msgspec.json.encode(found))
+            assert (found.tier == "high") == (self.survivors.get(id, id) in self.ill)
+        events = [event for event in self.store.events.since(0) if event.server == self.unit.settings["fhir_url"]]
+        assert not [event for event in events if event.action in ("left", "recovered", "lapsed")]
         assert self.acknowledged
         assert self.acknowledged <= {event.detail["card"] for event in events if event.action == "answered"}
         assert Counter(event.patient for event in events if event.action == "opened") == Counter(self.ill)
         paged = " ".join(page["message"] for page in self.pager.pages)
-        assert all(key_of(self.unit.settings["fhir_url"], patient) in paged for patient in self.ill)
+        assert all(key_of(self.unit.settings["fhir_url"], id) in paged for id in self.ill)
+        assert not any(key_of("https://front.example/fhir", id) in paged for id in self.ill)
         assert self.unit.name not in "".join(log.read_text() for log in self.folder.glob("*.log"))

@@ -12,7 +12,7 @@ from ward import NOW, SHOCK, WELL, cohorts
 from cds_service.demo.simulation import Plan, simulate
 from fhir_mappings.history import physionet
 from models.assess import assess
-from models.chart.chart import Chart, Patient, Stay
+from models.chart.chart import Chart, Patient, Spell
 from models.chart.measures import HOUR, INDEX
 from models.chart.readings import readings_at
 from models.chart.snapshot import Snapshot
@@ -38,7 +38,7 @@ def irregular(events, known_by=np.inf):
     )
     readings["known"] += (900 * delay).astype(int)
     return Chart(
-        Patient("p", 0), readings[readings["known"] <= known_by], [Stay(START, START, ward_kind="icu")]
+        Patient("p", 0), readings[readings["known"] <= known_by], [Spell(START, START, ward_kind="icu")]
     ).checked()
 
 
@@ -83,7 +83,7 @@ def test_the_same_last_48_hours_give_the_same_risk_on_day_3_and_day_30(worsens_i
     three_days = replace(
         month,
         readings=month.readings[month.readings["time"] > now - 48 * HOUR],
-        stays=[Stay(began - 3 * HOUR, began, ward_kind="medical_icu")],
+        spells=[Spell(began - 3 * HOUR, began, ward_kind="medical_icu")],
     )
     assert risk(month) == risk(three_days)
 

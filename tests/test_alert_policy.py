@@ -1,29 +1,29 @@
-"""The policy alone. A course is written an hour a letter: High, Intermediate, Low, Unknown, or a partial low."""
+"""The policy alone. A course is written an hour a letter: High, Intermediate, Low, Unknown, or p for I with a gap."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from models.chart.measures import HOUR
-from models.policy.episodes import QUIET_HOURS, RECOVERY_HOURS, Signal, State, answered, step
+from models.policy.episodes import QUIET_HOURS, RECOVERY_HOURS, Alert, Signal, answered, step
 
-TIER = {"H": "high", "I": "intermediate", "L": "low", "U": "unknown", "p": "low"}
+TIER = {"H": "high", "I": "intermediate", "L": "low", "U": "unknown", "p": "intermediate"}
 CALM = "L" * (RECOVERY_HOURS + 1)
 
 
 def events(course, answer="accepted", **from_hour):
     """Each ring is answered at once. `from_hour` gives, for a field of the signal, its value from each hour on."""
-    state, found = State(), {}
+    state, found = Alert(), {}
     for hour, letter in enumerate(course):
         fields = {
             name: values[max(h for h in values if h <= hour)]
             for name, values in from_hour.items()
             if min(values) <= hour
         }
-        state, event = step(state, Signal((1000 + hour) * HOUR, TIER[letter], letter != "p", **fields))
+        state, event = step(state, Signal((1000 + hour) * HOUR, TIER[letter], letter != "p", **fields), f"e{hour}")
         found |= {hour: event} if event else {}
-        if state.ringing and answer:
-            state = answered(state, answer, state.at)
+        if state.ringing_episode and answer:
+            state = answered(state, answer, state.known.at)
     return found
 
 
@@ -32,13 +32,13 @@ def test_an_alert_does_not_flap_and_closes_on_lasting_recovery():
 
 
 @pytest.mark.parametrize("letters", ["U", "p", "LLLU"])
-def test_no_unknown_or_partial_chart_closes_it(letters):
+def test_no_unknown_or_incomplete_chart_closes_it(letters):
     assert events("H" + letters * 100) == {0: "opened"}
 
 
 def test_a_silence_is_no_recovery():
-    state, _ = step(step(State(), Signal(HOUR, "high"))[0], Signal(2 * HOUR, "low"))
-    assert step(state, Signal(99 * HOUR, "low"))[1] is None
+    state, _ = step(step(Alert(), Signal(HOUR, "high"), "a")[0], Signal(2 * HOUR, "low"), "b")
+    assert step(state, Signal(99 * HOUR, "low"), "c")[1] is None
 
 
 @pytest.mark.parametrize("answer", QUIET_HOURS)
@@ -85,3 +85,17 @@ def test_episodes_never_overlap_and_every_high_hour_lies_in_one(course, answer):
         assert not event or event.startswith("opened") != is_open
         is_open = (is_open or event.startswith("opened")) and event != "recovered"
         assert is_open or letter != "H"
+
+
+def test_an_episode_has_the_id_and_the_stay_that_it_opened_with():
+    alert, _ = step(Alert(), Signal(HOUR, "high", stay="Encounter/1"), "first")
+    alert, _ = step(alert, Signal(2 * HOUR, "high", stay="Encounter/2"), "second")
+    assert (alert.episode.id, alert.episode.stay, alert.episode.rings) == ("first", "Encounter/1", 1)
+
+
+def test_quiet_given_on_a_clock_that_ran_ahead_is_no_longer_for_it():
+    year = 8760 * HOUR
+    alert = answered(step(Alert(), Signal(year + HOUR, "high"), "a")[0], "remind-later", year + HOUR)
+    alert, change = step(alert, Signal(HOUR, "high"), "b")
+    assert (change, alert.episode.opened_at) == (None, HOUR)
+    assert step(alert, Signal(2 * HOUR, "high"), "c")[1] == "reminded"

@@ -25,7 +25,9 @@ from ward import (
     stored,
 )
 
-from cds_service.watch.pager import send_pages, watch_the_watch
+from cds_service.troubles import watch_the_watch
+from cds_service.watch.pager import send_pages
+from cds_service.watch.tidying import tidy
 
 pytestmark = on_both_databases
 BED = [{"location": {"display": "Medical ICU"}}, {"location": {"display": "Bed 4"}}]
@@ -89,11 +91,11 @@ def test_a_fault_gives_a_card_and_hides_no_open_alert(site, server):
     here.poll()
     server.fault = lambda: ("", 401)
     assert "could not be assessed" in here.alert("well")["summary"]
-    assert "Unanswered sepsis alert" in here.alert("ill")["summary"]
+    assert here.alert("ill")["indicator"] == "critical"
     assert {id: found.tier for id, found in stored(here.store).items()} == {"ill": "high", "well": "low"}
 
 
-def test_a_partial_chart_raises_a_stored_tier_but_never_lowers_it(site):
+def test_a_hook_with_a_gap_raises_a_stored_tier_but_never_lowers_it(site):
     def stored_after(values):
         here.card(prefetch={"patient": patient(), "vitals": bundle(charted(values))})
         return here.store.patients.listed(time.time())[0].listing.assessment.tier
@@ -101,7 +103,7 @@ def test_a_partial_chart_raises_a_stored_tier_but_never_lowers_it(site):
     here = site()
     assert [
         stored_after(values) for values in (WELL, {k: v for k, v in SHOCK.items() if k not in ("wbc", "lactate")}, WELL)
-    ] == ["low", "high", "high"]
+    ] == ["unknown", "high", "high"]
 
 
 def test_suggestions_are_valid_drafts_of_what_is_undone(site):
@@ -194,8 +196,10 @@ def test_the_audit_traces_a_card_and_is_kept_for_the_set_time(ward, database_url
     }
     assert (lines["shown"]["id"], lines["shown"]["detail"]["assessment"]) == (card["uuid"], in_card(card))
     assert (lines["answered"]["who"], lines["answered"]["detail"]["answer"]) == ("Practitioner/7", "already-treated")
+    ward.settings.retention_days = 30
     for days, kept in ((29, ["answered", "lapsed", "opened"]), (31, ["lapsed"])):
-        ward.store.tidy(ward.service.now() + days * 86_400, retention_days=30)
+        ward.hours = 24 * days
+        tidy(ward.service)
         assert sorted(actions(ward)) == kept
 
 

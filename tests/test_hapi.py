@@ -28,7 +28,7 @@ from ward import (
     ventilated,
 )
 
-from cds_service.watch import mirror
+from cds_service.records import changes
 from cds_service.watch.pager import send_pages
 
 
@@ -115,7 +115,7 @@ def test_replay_does_not_overwrite_a_patient_who_is_not_test_data(unit, stays, t
 
 
 def test_late_corrected_deleted_and_slowly_committed_results_change_the_next_round(site, unit, monkeypatch):
-    monkeypatch.setattr(mirror, "OVERLAP_SECONDS", 0)  # so that a commit of seconds outlasts it
+    monkeypatch.setattr(changes, "OVERLAP_SECONDS", 0)  # so that a commit of seconds outlasts it
     unit.put([*unit.admit(1), *unit.admit(2), patient(f"{unit.name}-bulk")])
     here, id = site(**unit.settings), f"{unit.name}-1"
     lactate = observation("lactate", 1.1, hours=6, of=id)

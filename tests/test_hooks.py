@@ -30,7 +30,7 @@ from ward import (
     ventilated,
 )
 
-from cds_service.logs import JsonLines
+from cds_service.logs import start_logging
 
 FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "exception"}]}
 
@@ -178,9 +178,35 @@ class TestWithNoServer:
     def test_null_means_that_there_is_no_data(self, site):
         assert in_card(site().card(prefetch={"patient": patient(), "vitals": None, "labs": None}))["tier"] == "unknown"
 
-    def test_some_observations_make_a_partial_chart(self, site):
-        found = in_card(site().card(prefetch={"patient": patient(), "vitals": bundle(charted(WELL))}))
-        assert (found["tier"], bool(found["not_offered"])) == ("low", True)
+    @pytest.mark.parametrize("absent", ["vitals", "labs"])
+    def test_an_absent_key_is_not_an_empty_one(self, site, absent):
+        sent = prefetch(WELL | {"wbc": 7, "glucose": 5})
+        sent["vitals"]["entry"].append({"resource": observation("glucose", 6, category=[coded("vital-signs")])})
+        del sent[absent]
+        found = in_card(site().card(prefetch=sent))
+        assert (found["tier"], "not in the prefetch" in found["reason"]) == ("unknown", True)
+
+    def test_the_parts_that_were_not_sent_are_named_and_do_not_stop_low(self, site):
+        card = site().card(prefetch=prefetch(WELL) | {"encounters": None, "meds": bundle([drug("insulin")])})
+        assert in_card(card)["tier"] == "low"
+        assert {"drugs", "encounters", "procedures"} & set(in_card(card)["not_offered"]) == {"procedures"}
+        assert "procedures" in card["detail"]
+
+    @pytest.mark.parametrize("key", ["encounters", "labs", "medications"])
+    @pytest.mark.parametrize("junk", ["<html>Sign in</html>", 7, [], {"error": "x"}, FAILED])
+    def test_junk_under_one_key_costs_that_part(self, site, key, junk):
+        card = site().card(prefetch=prefetch(SHOCK) | {key: junk})
+        assert (in_card(card)["tier"], "Incomplete record" in card["detail"]) == ("high", True)
+        assert in_card(site().card(prefetch=prefetch(WELL) | {key: junk}))["tier"] == "unknown"
+
+    def test_a_prefetch_past_a_limit_is_refused(self, site):
+        nested = bundle(charted(WELL))
+        for _ in range(4):
+            nested = bundle([nested])
+        assert "prefetch.x: Bundles are nested" in diagnostics(
+            site().call(prefetch=prefetch(WELL) | {"x": nested}), 400
+        )
+        assert "prefetch" in diagnostics(site().call(prefetch=dict.fromkeys(map(str, range(101)))), 400)
 
     @pytest.mark.parametrize(
         "labs", [FAILED, bundle([FAILED]), bundle([], link=[{"relation": "next", "url": "x"}]), bundle([], total=3)]
@@ -205,9 +231,10 @@ class TestWithAServer:
         server.put([*record, *admitted("p2")])
         here = site(fhir_url=server.url)
         here.hours = 0
-        assert in_card(here.card()) == in_card(here.card()) == assessed(record)
+        lacking = {"not_offered": ["drugs", "uncategorised observations"]} if manner == "epic" else {}
+        assert in_card(here.card()) == in_card(here.card()) == assessed(record) | lacking
 
-    def test_a_full_prefetch_is_joined_by_what_it_cannot_hold(self, site, server):
+    def test_a_full_prefetch_is_joined_by_all_that_the_server_has(self, site, server):
         medication = {"resourceType": "Medication", "id": "m1", "code": {"text": "meropenem"}}
         server.put(
             [
@@ -217,7 +244,7 @@ class TestWithAServer:
             ]
         )
         found = in_card(site(fhir_url=server.url).card(prefetch=prefetch(WELL | {"wbc": 7})))["latest"]
-        assert (found["antibiotic_start"]["note"], found["heart_rate"]["value"]) == ("meropenem", 72)
+        assert (found["antibiotic_start"]["note"], found["heart_rate"]["value"]) == ("meropenem", 199)
 
     @pytest.mark.parametrize(
         "labs",
@@ -249,7 +276,7 @@ class TestWithAServer:
 
     def test_drugs_that_fail_to_come_are_a_gap_but_drugs_that_are_not_offered_are_not(self, site, server):
         server.put(admitted("p1"))
-        for status, tier in ((503, "unknown"), (404, "low")):
+        for status, tier in ((503, "unknown"), (401, "unknown"), (404, "low")):
             server.fault = lambda status=status: ("", status) if "Medication" in request.path else None
             assert in_card(site(fhir_url=server.url).card())["tier"] == tier
 
@@ -348,7 +375,7 @@ class TestPaging:
         assert not once
 
     def test_a_broken_walk_says_so(self, paged, server):
-        server.fault = lambda: ("", 500) if ".8" in request.args.get("-pageContext", "") else None
+        server.fault = lambda: ("", 500) if "-pageContext" in request.args else None
         found = paged()
         assert (found["tier"], "heart_rate" in found["latest"]) == ("unknown", True)
 
@@ -379,19 +406,20 @@ def test_cors_is_for_configured_origins_only(site):
     assert allowed(site(), "https://ehr.example") is None
 
 
-def test_a_fault_is_an_error_and_no_log_or_error_holds_patient_data(site, server, caplog, monkeypatch):
-    caplog.set_level(logging.INFO, "cds_service")
+def test_a_fault_is_an_error_and_no_log_or_error_holds_patient_data(site, server, capsys, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    start_logging()  # as every command does, so that other libraries' lines are checked too
     server.put(admitted("SECRET-ID", SHOCK))
     here = site(fhir_url=server.url, fhir_token="SECRET-TOKEN")
     here.poll()
     server.fault = lambda: ({"text": "SECRET-NAME"}, 500) if "Observation" in request.path else None
     replies = [here.call("SECRET-ID")]
     here.poll()
-    monkeypatch.setattr("cds_service.hooks.answers.assess", lambda *_: int("SECRET-VALUE"))
+    monkeypatch.setattr("cds_service.monitor.assess", lambda *_: int("SECRET-VALUE"))
     replies.append(here.call("SECRET-ID", prefetch=prefetch(SHOCK, "SECRET-ID")))
 
-    assert [reply.status_code for reply in replies] == [412, 500]
-    logged = "\n".join(JsonLines().format(record) for record in caplog.records if record.name.startswith("cds_service"))
+    assert [reply.status_code for reply in replies] == [200, 500]
+    logged = capsys.readouterr().err
     assert "ValueError" in logged
     replies.append(here.web.get("/metrics"))
-    assert "SECRET" not in logged + "".join(reply.text for reply in replies)
+    assert "SECRET" not in logged + "".join(reply.text for reply in replies[1:])

@@ -128,7 +128,7 @@ def part_of(name):
 
 
 @pytest.mark.parametrize(
-    ("encounters", "visit"),
+    ("encounters", "stay"),
     [
         ([encounter(id="a")], "a"),
         ([encounter(id="c", **part_of("b")), encounter(id="b", **part_of("a")), encounter(id="a")], "a"),
@@ -137,8 +137,8 @@ def part_of(name):
         ([encounter(id="b", **part_of("a")), encounter(id="a", **part_of("b"))], "a"),
     ],
 )
-def test_a_visit_is_the_patients_own_outermost_encounter(encounters, visit):
-    assert {stay.visit for stay in chart_of(encounters).stays} == {f"Encounter/{visit}"}
+def test_a_stay_is_the_patients_own_outermost_encounter(encounters, stay):
+    assert {spell.stay for spell in chart_of(encounters).spells} == {f"Encounter/{stay}"}
 
 
 def test_any_white_space_in_a_wards_name_is_a_space():

@@ -3,9 +3,23 @@ import json
 import pytest
 from fhir.resources.R4B.riskassessment import RiskAssessment
 from flask import redirect, request
-from ward import SHOCK, WELL, admitted, ago, bundle, charted, drug, encounter, in_card, observation, patient, stored
+from ward import (
+    SHOCK,
+    WELL,
+    admitted,
+    ago,
+    bundle,
+    charted,
+    drug,
+    encounter,
+    in_card,
+    observation,
+    patient,
+    prefetch,
+    stored,
+)
 
-from cds_service.watch import round as rounds
+from cds_service import monitor
 
 MANNERS = ["standard", "epic", "oracle"]
 
@@ -136,10 +150,10 @@ def test_a_server_that_ignores_the_list_of_patients_loses_nothing(site, server):
 def test_one_patients_failure_is_theirs_alone(site, server, monkeypatch):
     server.put([r for id in ("a", "refused", "unreadable", "unjudged", "e", "f", "g") for r in admitted(id)])
     server.fault = lambda: ("", 500) if "Observation" in request.path and request.args["patient"] == "refused" else None
-    to_chart, assess = rounds.to_chart, rounds.assess
-    monkeypatch.setattr(rounds, "to_chart", lambda id, *a, **k: 1 / 0 if id == "unreadable" else to_chart(id, *a, **k))
+    to_chart, assess = monitor.to_chart, monitor.assess
+    monkeypatch.setattr(monitor, "to_chart", lambda id, *a, **k: 1 / 0 if id == "unreadable" else to_chart(id, *a, **k))
     monkeypatch.setattr(
-        rounds,
+        monitor,
         "assess",
         lambda charts, *a: (
             1 / 0 if any(c.patient.id == "unjudged" and not c.gaps for c in charts) else assess(charts, *a)
@@ -162,24 +176,35 @@ def test_an_outage_keeps_the_high_high_makes_the_low_unknown_and_ends_no_watch(s
     assert (here.tiers(), here.tally.good) == ({"a": "high", "b": "low"}, True)
 
 
-def test_an_incomplete_record_lowers_no_tier(site, server):
+def test_an_incomplete_record_shows_what_is_alarming_and_is_no_recovery(site, server):
     server.put([*admitted("a"), *charted({"temperature": 38.2, "neutrophils": 0.2}, 0.3, "a")])
     here = site(fhir_url=server.url)
     assert here.tiers() == {"a": "high"}
     server.put(charted({"neutrophils": 3, "temperature": 37, "gcs": 14, "spo2": 93, "oxygen_flow": 1}, 0.1, "a"), 0)
     server.fault = lambda: ("", 401) if "Medication" in request.path else None
-    assert here.tiers() == here.tiers() == {"a": "unknown"}
-    server.fault = lambda: None
-    assert here.tiers() == {"a": "intermediate"}
+    for hours in range(1, 8):
+        here.hours = hours
+        found = here.poll()["a"]
+        assert (found.tier, "drugs could not be read" in found.gaps[0]) == ("intermediate", True)
+    assert here.store.patients.listed()[0].alert.open_episode.calm_since is None
 
 
-def test_a_late_round_does_not_overwrite_a_newer_assessment(site, server):
+@pytest.mark.parametrize("ill_in", ["hook", "round"])
+def test_of_a_round_and_a_hook_that_overlap_the_higher_stands(site, server, ill_in):
     server.put(admitted("a"))
-    here = site(fhir_url=server.url)
-    here.hours = 9
+    here, other = site(fhir_url=server.url), site(fhir_url=server.url)
+    here.hours, other.hours = 0, 0.01
     here.poll()
-    here.hours = 0
-    assert here.tiers() == {"a": "unknown"}
+
+    def hook_meanwhile():
+        if "Observation" in request.path and once and once.pop():
+            other.card("a", prefetch=prefetch(SHOCK if ill_in == "hook" else WELL, "a", 0.1))
+            server.put(charted(SHOCK, 0.1, "a") if ill_in == "round" else [], 0)
+            here.hours = 0.02
+
+    once, server.fault = [True], hook_meanwhile
+    assert here.tiers() == {"a": "high"}
+    assert here.store.patients.listed()[0].alert.ringing_episode
 
 
 def test_two_servers_in_one_database_do_not_mix(site, make_server):
@@ -230,7 +255,7 @@ def test_drugs_that_are_suddenly_refused_are_a_gap_and_ones_refused_at_first_are
         server.fault = lambda refusing=refusing: ("", 403) if refusing and "Medication" in request.path else None
         found.append((here.tiers()["a"], here.tally.incomplete))
     assert found == [("low", 0), ("high", 0), ("high", 1)]
-    assert in_card(here.card("a"))["not_offered"]
+    assert in_card(here.card("a"))["gaps"]
     assert stored(here.store)["a"].tier == "high"
 
 

@@ -1,4 +1,4 @@
-"""What is left out of a chart says what it was, and a newer key value that is left out rules out `low`."""
+"""What is left out of a chart says what it was, and a newer decisive value that is left out rules out `low`."""
 
 import json
 import random

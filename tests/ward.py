@@ -18,9 +18,8 @@ from flask import Flask, request
 
 from cds_service.app import create_app
 from cds_service.demo.stand_in import StandIn
-from cds_service.service import Service, site_client
+from cds_service.service import Service
 from cds_service.settings import Settings
-from cds_service.store import Store
 from cds_service.watch.round import run_round
 from fhir_mappings.charts import to_chart
 from fhir_mappings.resources import decode
@@ -233,16 +232,10 @@ class Site:
 
     def __init__(self, site_packs=None, **options):
         self.settings, self.hours = Settings(**options), None
-        self.store = Store(
-            self.settings.database_url.get_secret_value(), self.settings.fhir_url or "", paging=self.settings.pages
+        self.service = Service.start(
+            self.settings, self._now, cohorts=site_packs or cohorts(), open_to_all=not self.settings.issuers
         )
-        parts = (
-            Vocabulary.of_site(self.settings.site_file),
-            site_packs or cohorts(),
-            self.store,
-            site_client(self.settings),
-        )
-        self.service = Service(self.settings, *parts, self._now, open_to_all=not self.settings.issuers)
+        self.store = self.service.store
         self.web = create_app(self.service).test_client()
 
     def _now(self):

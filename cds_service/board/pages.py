@@ -7,15 +7,15 @@ from flask import Blueprint, abort, g, redirect, render_template, request, url_f
 from flask.typing import ResponseReturnValue
 from markdown_it import MarkdownIt
 
+from cds_service import alerts
 from cds_service.board import plots
 from cds_service.board.quality import DAYS, quality
 from cds_service.hooks.cards import risk_card
+from cds_service.monitor import Monitor
 from cds_service.service import Service
 from cds_service.store.events import Event, new_id
-from cds_service.store.patients import Listed
-from cds_service.watch.mirror import Record
+from cds_service.store.patients import Listed, key_of
 from cds_service.wording import OVERRIDES, Wording, ago
-from fhir_mappings.charts import to_chart
 from fhir_mappings.outbound import stable_id
 from models.assessment import Assessment
 from models.chart.chart import Chart
@@ -23,6 +23,7 @@ from models.chart.measures import HOUR
 from models.policy.episodes import QUIET_HOURS, Answer
 
 ANSWERS: dict[Answer, str] = {"accepted": "Accept: I am acting on it", **OVERRIDES}
+_FOR_THE_WARD = ("no_vitals", "no_labs", "roster")
 _markdown = MarkdownIt("commonmark", {"html": False})
 
 
@@ -31,7 +32,7 @@ def add(board: Blueprint, service: Service) -> None:
 
     def page(template: str, patient: tuple[str, str] | None = None, **content: object) -> str:
         at, who = service.clock(), g.get("user")
-        now, good_at = int(at.timestamp()), store.rounds.last_good()
+        now, good_at = int(at.timestamp()), store.rounds.last_good(int(at.timestamp()))
         server, patient_id = patient or (service.settings.fhir_url or "", None)
         # A page that refreshes itself is one look an hour, not hundreds.
         look = stable_id(who, request.path, now // HOUR) if "X-Refresh" in request.headers else new_id()
@@ -40,6 +41,7 @@ def add(board: Blueprint, service: Service) -> None:
             template,
             now=now,
             good_at=good_at,
+            troubles=[trouble.text for trouble in store.troubles.current().values() if trouble.kind in _FOR_THE_WARD],
             stale=service.fhir is not None and now - (good_at or 0) > service.settings.stale_after_seconds,
             ago=cache(lambda moment: ago(datetime.fromtimestamp(moment, UTC), at)),
             words=lambda assessment: Wording(assessment, service.cohorts),
@@ -59,8 +61,11 @@ def add(board: Blueprint, service: Service) -> None:
         return page("unit.html", patients=shown, wards=wards, ward=ward)
 
     @board.get("/patients/<key>")
-    def patient(key: str) -> str:
+    def patient(key: str) -> ResponseReturnValue:
         listed, assessment = find(key)
+        if listed.merged_into:
+            return redirect(url_for("board.patient", key=key_of(listed.server, listed.merged_into)))
+        merged = [old for old, survivor in store.patients.merges().items() if survivor == assessment.patient]
         card, models = risk_card(assessment, service.cohorts), Wording(assessment, service.cohorts).models
         return page(
             "patient.html",
@@ -71,7 +76,7 @@ def add(board: Blueprint, service: Service) -> None:
             card_detail=_markdown.render(card["detail"]),
             banded=next((m for m in models.values() if m.pack and m.intermediate and assessment.probability), None),
             strips=plots.strips(_held_chart(service, listed), assessment.latest, service.now()),
-            history=store.events.of_patient(listed.server, assessment.patient)[::-1],
+            history=store.events.of_patients(listed.server, [assessment.patient, *merged])[::-1],
             answers=ANSWERS,
             quiet_hours=QUIET_HOURS,
         )
@@ -82,10 +87,18 @@ def add(board: Blueprint, service: Service) -> None:
         given = next((code for code in ANSWERS if code == request.form.get("answer")), None) or abort(
             400, "Choose an answer."
         )
-        event = Event(
-            new_id(), service.now(), listed.server, assessment.patient, "answered", g.get("user"), {"answer": given}
+        # The form names the ring that was on the page. One that has ended since has nothing left to answer.
+        current = listed.alert.open_episode
+        episode = current.id if current and current.id == request.form.get("episode") else None
+        ring = (
+            next((n for n in range(current.rings + 1) if str(n) == request.form.get("ring")), None) if current else None
         )
-        store.patients.answer(event, given, request.form.get("ring", type=int))
+        detail = {"answer": given, **({"episode": episode} if episode else {})}
+        who = g.get("user")
+        event = Event(
+            new_id(), service.now(), listed.server, assessment.patient, "answered", who, detail, episode, ring
+        )
+        alerts.answer(service, event, given)
         return redirect(url_for("board.patient", key=key), 303)
 
     @board.get("/quality", endpoint="quality")
@@ -96,5 +109,6 @@ def add(board: Blueprint, service: Service) -> None:
 def _held_chart(service: Service, listed: Listed) -> Chart | None:
     if service.fhir is None or listed.server != service.fhir.base:
         return None
-    [row] = service.store.patients.load([listed.listing.assessment.patient])
-    return to_chart(row.id, Record.unpack(row.record).resources(), service.vocabulary, bases=service.fhir.bases)
+    monitor = Monitor(service)
+    [record] = monitor.stored_records([listed.listing.assessment.patient])
+    return monitor.chart(record, service.fhir.bases)

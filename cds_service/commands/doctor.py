@@ -1,25 +1,28 @@
 """Takes a new site from nothing to working: checks each thing that the service relies on, and says what to mend."""
 
 import json
-import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from difflib import get_close_matches
 
 import jwt
+from msgspec.structs import replace
 
 from cds_service.commands.terminal import out, printable
-from cds_service.fhir_client import searches
 from cds_service.fhir_client.client import FhirClient
 from cds_service.fhir_client.errors import FhirError, RefusedError
 from cds_service.hooks.tokens import key_source
+from cds_service.monitor import Monitor
+from cds_service.records.parts import OBSERVATIONS, PARTS, Part, queries
+from cds_service.records.record import Holding, Record
+from cds_service.records.searches import STILL_READING
 from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.watch.roster import read_roster
 from fhir_mappings import resources as fhir
-from fhir_mappings.charts import to_chart
 from fhir_mappings.references import patient_key, relative
 from fhir_mappings.times import instant
 from models.chart.chart import Chart
@@ -31,6 +34,38 @@ MOST_LISTED = 15
 _BY_LABEL = {measure.label.lower(): measure.name for measure in BY_INDEX} | {"pulse": "heart_rate"}
 
 
+class Sample:
+    """What the sampled records have in common."""
+
+    def __init__(self) -> None:
+        self.holdings: dict[str, list[Holding]] = defaultdict(list)
+        """By part, without their resources."""
+        self.resources: Counter[str] = Counter()
+        self.having: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.unknown_codes: Counter[str] = Counter()
+        self.unknown_units: Counter[tuple[str, str]] = Counter()
+        self.examples: dict[str, fhir.Observation | fhir.Component] = {}
+        self.places: set[fhir.Reference] = set()
+
+    def add(self, record: Record, chart: Chart) -> None:
+        for holding in record.holdings.values():
+            self.holdings[holding.part_name].append(replace(holding, resources=[], backlog=None))
+            self.resources[holding.part_name] += len(holding.resources)
+        self.having.update(BY_INDEX[index].name for index in set(chart.readings["measure"].tolist()))
+        for skip in set(chart.skipped):
+            self.reasons[skip.reason] += 1
+            if skip.kind in ("unknown code", "unknown drug") and skip.sent:
+                self.unknown_codes[skip.sent] += 1
+            elif skip.kind == "unknown unit" and skip.measure:
+                self.unknown_units[skip.sent, skip.measure] += 1
+        for resource in record.resources():
+            if isinstance(resource, fhir.Observation):
+                self.examples |= {f"{c.system}|{c.code}": part for part in resource.parts() for c in part.code.coding}
+            elif isinstance(resource, fhir.Encounter):
+                self.places |= {place.location for place in resource.location}
+
+
 class Doctor:
     def __init__(self, settings: Settings) -> None:
         self.service, self.settings = Service.start(settings), settings
@@ -38,6 +73,7 @@ class Doctor:
 
     def examine(self, named: Sequence[str]) -> None:
         self._say("ok", "the settings, site file, models and database can be used")
+        self._mode()
         self._callers()
         client = self.service.fhir
         if client is None:
@@ -63,13 +99,29 @@ class Doctor:
             else:
                 self._say("ok", f"{issuer.iss} has {len(keys.keys)} signing keys")
 
-    def _sample(self, client: FhirClient) -> list[str]:
-        if self.settings.roster == "hooks":
-            patients = self.service.store.patients.watched_ids()
+    def _mode(self) -> None:
+        settings = self.settings
+        if settings.silent:
+            self._say("note", "silent mode: no card is shown, no one is paged, and nothing is written back")
         else:
-            patients, gap = read_roster(client, self.settings, time.time())
-            verdict = "FAIL" if gap else "ok" if patients else "note"
-            self._say(verdict, f"the roster ({self.settings.roster}): {gap or f'{len(patients)} patients'}")
+            pages = "pages go out" if settings.pages else "no one is paged, since page_url is not set"
+            self._say("ok", f"live: cards are shown, and {pages}")
+        for trouble in self.service.store.troubles.current().values():
+            self._say("note", f"the running service reports: {trouble.text}")
+
+    def _sample(self, client: FhirClient) -> list[str]:
+        name = f"the roster ({self.settings.roster})"
+        if self.settings.roster == "hooks":
+            patients = sorted(self.service.store.patients.roster())
+        else:
+            roster = read_roster(client, self.settings, time.time())
+            patients = sorted(roster.patients)
+            if roster.gap or not patients:
+                self._say("FAIL", f"{name}: {roster.gap or 'it is empty, so no one is being watched'}")
+            else:
+                self._say("ok", f"{name}: {len(patients)} patients")
+            if roster.warning:
+                self._say("FAIL", f"{name}: {roster.warning}")
         if not patients:
             with suppress(FhirError):
                 recent = client.first_page(
@@ -80,77 +132,64 @@ class Doctor:
         return patients[:: len(patients) // SAMPLE + 1]
 
     def _records(self, client: FhirClient, patients: Sequence[str]) -> None:
-        vocabulary, now = self.service.vocabulary, time.time()
-        records: dict[str, list[fhir.Resource]] = {patient: [] for patient in patients}
-        for part in searches.PARTS:
-            if not (
-                asked := [patient for patient in patients if searches.applies(part, records[patient], patient, now)]
-            ):
-                continue
-            try:
-                results = [searches.fetch(client, part, patient, now, vocabulary) for patient in asked]
-            except FhirError as error:
-                forbidden = part.optional and isinstance(error, RefusedError) and error.status == 403
-                self._say("note" if forbidden else "FAIL", f"{part.name}: {error}" + "; check the scopes" * forbidden)
-                continue
-            for patient, found in zip(asked, results, strict=True):
-                records[patient] += found.resources if found else []
-            together = searches.joined(results)
-            if None in results:
-                self._say("note", f"{part.name}: the server does not offer them, so the rules go without")
-            else:
-                self._say("FAIL" if together.gap else "ok", f"{part.name}: {together.gap or len(together.resources)}")
-        [query] = searches.queries(searches.OBSERVATIONS, [*patients[:2], "sepsis-cds-doctor"], now, vocabulary)
-        try:
-            counted = client.first_page(
-                "Observation", {**query, "_lastUpdated": f"lt{instant(now)}", "_summary": "count"}
-            ).total
-        except FhirError:
-            counted = None
-        self._say(
-            *(
-                ("note", "rounds read patient by patient")
-                if counted is None
-                else ("ok", "rounds ask only for what changed")
-            )
-        )
-        charts = [to_chart(patient, record, vocabulary, bases=client.bases) for patient, record in records.items()]
-        self._coverage(charts)
-        self._mapping(charts, [resource for record in records.values() for resource in record])
+        """Reads each as a round would the first time, and keeps only what the report needs of it."""
+        monitor, sample = Monitor(self.service), Sample()
+        with ThreadPoolExecutor(8) as threads:
+            for record in monitor.reader(client, threads).refresh([Record(patient) for patient in patients], "round"):
+                sample.add(record, monitor.chart(record, client.bases))
+        for name, holdings in sample.holdings.items():
+            self._part(PARTS[name], holdings, sample.resources[name])
+        self._changes(client, patients)
+        self._coverage(sample, len(patients))
+        self._mapping(sample)
 
-    def _coverage(self, charts: Sequence[Chart]) -> None:
-        having = Counter(BY_INDEX[index].name for chart in charts for index in set(chart.readings["measure"].tolist()))
-        out.print(f"\nMeasures found, with how many of the {len(charts)} sampled patients have each:")
-        out.print(", ".join(f"{name} {count}" for name, count in having.most_common()) or "none")
+    def _part(self, part: Part, holdings: Sequence[Holding], resources: int) -> None:
+        failed = [holding for holding in holdings if holding.status == "failed" and holding.problem != STILL_READING]
+        refused = [holding for holding in holdings if holding.status == "not offered"]
+        if failed or (refused and part.required):
+            self._say("FAIL", f"{part.name}: {(failed or refused)[0].problem}")
+        elif refused and part is OBSERVATIONS:
+            self._say("note", "observations: the server wants a category, so any that have none are not read")
+        elif refused:
+            advice = "If it should offer them, check the scopes"
+            self._say("note", f"{part.name}: {refused[0].problem}. The rules go without, and cards say so. {advice}")
+        else:
+            self._say("ok", f"{part.name}: {resources}")
+
+    def _changes(self, client: FhirClient, patients: Sequence[str]) -> None:
+        now = int(time.time())
+        [query] = queries(OBSERVATIONS, [*patients[:2], "sepsis-cds-doctor"], now, self.service.vocabulary)
+        counted = None
+        with suppress(FhirError):
+            counted = client.first_page(
+                "Observation", query | {"_lastUpdated": f"lt{instant(now)}", "_summary": "count"}
+            ).total
+        if counted is None:
+            self._say("note", "rounds read patient by patient")
+        else:
+            self._say("ok", "rounds ask only for what changed")
+
+    def _coverage(self, sample: Sample, patients: int) -> None:
+        out.print(f"\nMeasures found, with how many of the {patients} sampled patients have each:")
+        out.print(", ".join(f"{name} {count}" for name, count in sample.having.most_common()) or "none")
         key = dict.fromkeys(name for cohort in self.service.cohorts for name in cohort.key_measures)
-        if lacking := [name for name in key if name not in having]:
+        if lacking := [name for name in key if name not in sample.having]:
             self._say("FAIL" if "heart_rate" in lacking else "note", f"not found: {', '.join(lacking)}")
-        if reasons := Counter(entry.reason for chart in charts for entry in set(chart.skipped)):
+        if sample.reasons:
             out.print("\nNot read, commonest first:")
-            for reason, count in reasons.most_common(MOST_LISTED):
+            for reason, count in sample.reasons.most_common(MOST_LISTED):
                 out.print(f"{count:7}  {printable(reason)}", soft_wrap=True)
 
-    def _mapping(self, charts: Sequence[Chart], resources: Sequence[fhir.Resource]) -> None:
+    def _mapping(self, sample: Sample) -> None:
         """Every line is commented out: a guess must pass through someone who knows the site."""
-        reasons = Counter(entry.reason for chart in charts for entry in chart.skipped)
-        observed = [part for r in resources if isinstance(r, fhir.Observation) for part in r.parts()]
-        examples = {f"{coding.system}|{coding.code}": part for part in observed for coding in part.code.coding}
-        codes, units = [], []
-        for reason, _ in reasons.most_common():
-            if match := re.fullmatch(r"unknown (?:code|drug) (.*\|.*)", reason):
-                example = examples.get(match[1])
-                words = example.code.words()[:60] if example else ""
-                sent = (
-                    example and example.value_quantity and (example.value_quantity.code or example.value_quantity.unit)
-                )
-                guess = "".join(_BY_LABEL[label] for label in get_close_matches(words.lower(), _BY_LABEL, 1, 0.7))
-                codes.append(f'# {_quoted(match[1])} = "{guess or "ignore"}"  # {words} {f"({sent})" if sent else ""}')
-            elif match := re.fullmatch(r"unknown unit '(.*)' for (\w+)", reason):
-                units.append(f'# {_quoted(match[1])} = "{MEASURES[match[2]].unit}"  # on {match[2]}: check that it is')
-        places = (place.location for r in resources if isinstance(r, fhir.Encounter) for place in r.location)
+        codes = [_code_line(code, sample.examples.get(code)) for code, _ in sample.unknown_codes.most_common()]
+        units = [
+            f'# {_quoted(unit)} = "{MEASURES[measure].unit}"  # on {measure}: check that it is'
+            for (unit, measure), _ in sample.unknown_units.most_common()
+        ]
         wards = {
             f'# {_quoted(relative(place.reference) or place.display)} = "icu"  # {place.display}'
-            for place in places
+            for place in sample.places
             if not self.service.vocabulary.ward(place)
         }
         if codes or units or wards:
@@ -170,9 +209,19 @@ class Doctor:
         return True
 
     def _say(self, verdict: str, text: str) -> None:
-        self.faults += verdict == "FAIL"
+        if verdict == "FAIL":
+            self.faults += 1
         out.print(f"{verdict:5}{text}", soft_wrap=True)
 
 
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
+
+
+def _code_line(code: str, example: fhir.Observation | fhir.Component | None) -> str:
+    words = example.code.words()[:60] if example else ""
+    quantity = example.value_quantity if example else None
+    unit = (quantity.code or quantity.unit) if quantity else None
+    guesses = get_close_matches(words.lower(), _BY_LABEL, 1, 0.7)
+    guess = _BY_LABEL[guesses[0]] if guesses else "ignore"
+    return f'# {_quoted(code)} = "{guess}"  # {words} {f"({unit})" if unit else ""}'

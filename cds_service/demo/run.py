@@ -25,11 +25,13 @@ from cds_service.logs import start_logging
 from cds_service.server import listen
 from cds_service.service import Service
 from cds_service.settings import Settings
+from cds_service.site_models import site_cohorts
 from cds_service.watch.round import run_round
 from cds_service.watch.scheduler import Scheduler
 from fhir_mappings.outbound import chart_resources
 from models.assessment import Assessment
 from models.chart.measures import HOUR
+from models.pack import load_packs
 
 HOURS_AHEAD = 240
 SPEED = 60
@@ -67,11 +69,11 @@ def run_demo(port: int, data: Path | None, packs: list[Path]) -> None:
             fhir_url=stack.enter_context(serving(stand_in.app)) + "/fhir",
             database_url=SecretStr(f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/demo.db"),
             public_url=f"http://127.0.0.1:{listener.getsockname()[1]}",
-            packs=packs,
             round_seconds=ROUND_SECONDS * speed,
             full_read_hours=48,
         )
-        service = Service.start(settings, clock, open_to_all=True, demo=True)
+        cohorts = site_cohorts(settings, load_packs(packs, allow_simulated=True))
+        service = Service.start(settings, clock, cohorts=cohorts, open_to_all=True, demo=True)
         for hours in _EARLIER_ROUNDS:
             clock.hours = hours
             run_round(service)

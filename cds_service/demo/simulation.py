@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.chart.chart import Chart, Patient, Stay, WardKind
+from models.chart.chart import Chart, Patient, Spell, WardKind
 from models.chart.measures import HOUR, INDEX, YEAR
 from models.chart.readings import readings_at
 
@@ -89,10 +89,10 @@ def simulate(plan: Plan, now: int, hours_ahead: float, seed: int = 0) -> Chart:
     parts.append(readings_at([INDEX[name] for name in plan.birth], born, np.array(list(plan.birth.values()))))
     admitted = now - int(plan.hours_in * HOUR)
     patient = Patient(plan.id, born, "female" if random.random() < 0.5 else "male", simulated=True)
-    stay = Stay(
+    spell = Spell(
         max(admitted - 3 * HOUR, born), admitted, ward_kind=plan.ward_kind, bed=f"Bed {plan.id[-2:].lstrip('0')}"
     )
-    return Chart(patient, np.concatenate(parts), [stay]).checked()
+    return Chart(patient, np.concatenate(parts), [spell]).checked()
 
 
 _FEVERISH_LABOUR = {

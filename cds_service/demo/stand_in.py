@@ -86,6 +86,7 @@ class StandIn:
 
     def _search(self, kind: str) -> Response:
         query = request.args.to_dict()
+        filters = list(request.args.items(multi=True))
         if token := query.get("-pageContext"):
             search, _, offset = token.partition(".")
             if search not in self._searches:
@@ -93,14 +94,15 @@ class StandIn:
             return self._page(search, int(offset))
         self._refuse_as_the_vendor_would(kind, query)
         if self.manner == "epic":
-            query = {name: value for name, value in query.items() if name not in ("_lastUpdated", "_summary")}
+            query.pop("_summary", None)
+            filters = [(name, value) for name, value in filters if name != "_lastUpdated"]
         patients = query.get("_id" if kind == "Patient" else "patient")
         with self._lock:
             owners = (
                 patients.split(",") if patients else [owner for its_kind, owner in self._by_patient if its_kind == kind]
             )
             held = [stored for owner in owners for stored in self._by_patient.get((kind, owner), {}).values()]
-            found = _matching(held, query, self._clock())
+            found = _matching(held, filters, self._clock())
             if query.get("_summary") == "count":
                 return _fhir({"resourceType": "Bundle", "type": "searchset", "total": len(found)})
             self._searches[search := uuid.uuid4().hex] = found
@@ -153,16 +155,18 @@ def serving(app: Flask, listener: socket.socket | None = None) -> Iterator[str]:
         server.server_close()
 
 
-def _matching(held: Iterable[_Stored], query: Mapping[str, str], now: float) -> list[_Stored]:
+def _matching(held: Iterable[_Stored], filters: Iterable[tuple[str, str]], now: float) -> list[_Stored]:
     found = [stored for stored in held if stored.appears <= now]
-    for name, value in query.items():
+    for name, value in filters:
         if name in ("date", "effective-time"):
             limit = seconds(value[2:])
-            found = [stored for stored in found if stored.end >= limit]
+            found = [
+                stored for stored in found if (stored.start < limit if value.startswith("lt") else stored.end >= limit)
+            ]
         elif name == "_lastUpdated":
             limit = seconds(value[2:])
             found = [stored for stored in found if (stored.appears >= limit) == value.startswith("ge")]
-        elif name in ("code", "category", "status", "class", "location", "link"):
+        elif name in ("_id", "code", "category", "status", "class", "location", "link"):
             wanted = {f"{name}={one}" for one in value.split(",")}
             found = [stored for stored in found if not wanted.isdisjoint(stored.tokens)]
     return sorted(found, key=lambda stored: -stored.start)
@@ -173,14 +177,14 @@ def _span(resource: Json) -> tuple[float, float]:
         if moment := resource.get(f"{name}DateTime"):
             return seconds(moment), seconds(moment)
     period = resource.get("effectivePeriod") or resource.get("performedPeriod") or resource.get("period") or {}
-    return seconds(period["start"]) if "start" in period else 0, seconds(period["end"]) if "end" in period else float(
-        "inf"
-    )
+    start = seconds(period["start"]) if "start" in period else 0
+    return start, seconds(period["end"]) if "end" in period else float("inf")
 
 
 def _tokens(resource: Json) -> frozenset[str]:
     categories = resource.get("category", [])
     return frozenset({
+        f"_id={resource['id']}",
         f"status={resource.get('status')}",
         f"class={resource.get('class', {}).get('code')}",
         *(f"code={coding.get('system')}|{coding.get('code')}" for coding in resource.get("code", {}).get("coding", ())),

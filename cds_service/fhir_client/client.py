@@ -3,6 +3,7 @@
 import copy
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,10 +17,13 @@ from fhir_mappings import resources as fhir
 from fhir_mappings.references import same_base
 
 log = logging.getLogger(__name__)
-Query = Mapping[str, str]
+Query = dict[str, str | list[str]]
+Stop = Callable[[fhir.Document, int], bool]
+"""Given a page and its number, whether to ask for no more."""
 
 PAGE_SIZE = 1000
-MOST_PAGES = 1000
+MOST_PAGES = 10_000
+REFUSALS_LAST_SECONDS = 1800
 _HEADERS = {
     "Accept": "application/fhir+json",
     "Content-Type": "application/fhir+json",
@@ -28,14 +32,21 @@ _HEADERS = {
 }
 # HAPI waits half a second before it pages a stored search, but not when paging by offset. A deletion can then make
 # the walk skip a row, which the totals give away.
-_BY_OFFSET = {"_offset": "0", "_total": "accurate"}
-_EPIC_PAGE_EXPIRED, _EPIC_WITHHELD = "4113", {"4119", "4130", "4131"}
+_BY_OFFSET: Query = {"_offset": "0", "_total": "accurate"}
+_OFFSETS = "paging by offset"
+_NOT_IMPLEMENTED = 501
+# From Epic's table of FHIR errors: an expired page link; data that may be withheld, and two break-the-glass refusals.
+_EPIC_PAGE_EXPIRED = "4113"
+_EPIC_WITHHELD = {"4119", "4130", "4131"}
 
 
 class Found(NamedTuple):
     resources: list[fhir.Resource]
     gap: str | None = None
     """Why there may be more."""
+    pages: int = 1
+    unfinished: bool = False
+    """The last page was not reached."""
 
 
 class _StartAgainError(FhirError):
@@ -46,11 +57,10 @@ class FhirClient:
     def __init__(self, base: str, credentials: Credentials | None = None, aliases: Sequence[str] = ()) -> None:
         self.base = base
         self.bases = (base, *aliases)
-        self.refuses: set[str] = set()
-        """Ways of searching that this server has turned down while it served another."""
+        self._refused_until: dict[str, float] = {}
         self._credentials = credentials or Fixed()
         self._transport = Transport(base)
-        self._wait_for_turn: Callable[[], object] = tuple
+        self._wait_for_turn: Callable[[], None] | None = None
 
     def with_token(self, token: str) -> "FhirClient":
         """For one hook call."""
@@ -64,27 +74,40 @@ class FhirClient:
         return client
 
     def read(self, reference: str) -> fhir.Resource | None:
+        """None if the server does not have it."""
         try:
-            resources = self._page(f"{self.base}/{reference}").resources
+            return self.read_or_raise(reference)
         except RefusedError as error:
             if error.status in (404, 410):
                 return None
             raise
-        return resources[0] if resources else None
 
-    def search(self, kind: str, query: Query) -> Found:
+    def read_or_raise(self, reference: str) -> fhir.Resource:
+        resources = self._page(f"{self.base}/{reference}").resources
+        if not resources or isinstance(resources[0], fhir.OperationOutcome):
+            raise FhirError("the FHIR server answered a read with something other than the resource")
+        return resources[0]
+
+    def search(self, kind: str, query: Query, stop: Stop | None = None) -> Found:
         """Raises if not even the first page can be had."""
-        query = {"_count": str(PAGE_SIZE), **query}
-        if "offset" in self.refuses:
-            return self._walk_twice(kind, query, query)
+        plain: Query = {"_count": str(PAGE_SIZE), **query}
+        if self.refuses(_OFFSETS):
+            return self._walk(kind, [plain, plain], stop)
         try:
-            return self._walk_twice(kind, {**query, **_BY_OFFSET}, query)
+            return self._walk(kind, [plain | _BY_OFFSET, plain], stop)
         except RefusedError as error:
             if error.status != 400:
                 raise
-        found = self._walk_twice(kind, query, query)
-        self.refuses.add("offset")
+        found = self._walk(kind, [plain, plain], stop)
+        self.note_refusal(_OFFSETS)
         return found
+
+    def refuses(self, manner: str) -> bool:
+        """Whether the server has lately turned down this way of asking, for which there is a slower one."""
+        return time.monotonic() < self._refused_until.get(manner, 0)
+
+    def note_refusal(self, manner: str) -> None:
+        self._refused_until[manner] = time.monotonic() + REFUSALS_LAST_SECONDS
 
     def first_page(self, kind: str, query: Query) -> fhir.Document:
         return self._search_page(f"{self.base}/{kind}", query)
@@ -103,22 +126,26 @@ class FhirClient:
         bundle = {"resourceType": "Bundle", "type": "transaction", "entry": entries}
         self._send("POST", f"{self.base}/", data=msgspec.json.encode(bundle))
 
-    def _walk_twice(self, kind: str, *queries: Query) -> Found:
+    def _walk(self, kind: str, attempts: Sequence[Query], stop: Stop | None) -> Found:
+        """Each attempt is the same search, and the next is made only if the walk through the pages must start again."""
         found: dict[object, fhir.Resource] = {}
-        for query in queries:
-            found, gap = {}, None
+        gap, pages = None, 0
+        for query in attempts:
+            found, gap, pages = {}, None, 0
             try:
                 for page in self._pages(kind, query):
-                    gap = gap or reported_gap(page)
+                    gap, pages = gap or reported_gap(page), pages + 1
                     found |= {_key(r): r for r in page.resources if not isinstance(r, fhir.OperationOutcome)}
+                    if stop and stop(page, pages) and page.link("next"):
+                        return Found(list(found.values()), "there were too many pages", pages, unfinished=True)
                 break
             except _StartAgainError as error:
                 gap = str(error)
             except FhirError as error:
-                if not found:
+                if not pages:
                     raise
-                return Found(list(found.values()), str(error))
-        return Found(list(found.values()), gap)
+                return Found(list(found.values()), str(error), pages, unfinished=True)
+        return Found(list(found.values()), gap, pages)
 
     def _pages(self, kind: str, query: Query) -> Iterator[fhir.Document]:
         page = self.first_page(kind, query)
@@ -161,11 +188,14 @@ class FhirClient:
     def _page(self, url: str, query: Query | None = None) -> fhir.Document:
         try:
             return fhir.decode(self._send("GET", url, params=query))
+        except fhir.OverLimitError as error:
+            raise FhirError(f"the FHIR server's answer was refused: {error}") from None
         except fhir.NotFhirError:
             raise FhirError("the FHIR server's answer was not FHIR JSON") from None
 
     def _send(self, method: str, url: str, **options: Any) -> bytes:
-        self._wait_for_turn()
+        if self._wait_for_turn:
+            self._wait_for_turn()
         try:
             return self._exchange(method, url, **options)
         except FhirError as error:
@@ -182,11 +212,13 @@ class FhirClient:
         status = response.status_code
         if status < 300:
             return body
-        if status in (408, 429) or status >= 500:
+        if status in (408, 429) or (status >= 500 and status != _NOT_IMPLEMENTED):
             # Oracle Health's support asks for this id.
             their_id = re.sub(r"[^\w-]", "", response.headers.get("X-Request-Id", ""))[:64]
             log.warning("the FHIR server answered HTTP %d (its request id: %s)", status, their_id or "none")
-            raise (FhirError if status == 500 else UnreachableError)(f"the FHIR server failed (HTTP {status})")
+            if status == 500:  # one bad resource can cause it (Oracle Health), so the server is not taken for down
+                raise FhirError("the FHIR server failed (HTTP 500)")
+            raise UnreachableError(f"the FHIR server failed (HTTP {status})")
         raise RefusedError(status, _vendor_codes(body))
 
 

@@ -16,6 +16,7 @@ from cds_service.fhir_client.errors import FhirError, UnreachableError
 LONGEST_REQUEST_SECONDS = 30
 MOST_RESPONSE_BYTES = 64 * 2**20
 """After unpacking."""
+TOO_SLOW = "the FHIR server did not answer in time"
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 
@@ -38,7 +39,7 @@ def seconds_left(after_waiting: float = 0) -> float:
     """Raises when there are none."""
     left = time_to_deadline() - after_waiting
     if left <= 0:
-        raise UnreachableError("the FHIR server did not answer in time")
+        raise UnreachableError(TOO_SLOW)
     return left
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from cds_service.wording import OVERRIDES, Wording, ago
 from models.assessment import Assessment
 from models.policy.cohorts import Cohort
-from models.policy.episodes import State
+from models.policy.episodes import Episode
 
 Card = dict[str, Any]
 EXTENSION = "sepsis-cds.assessment"
@@ -38,26 +38,27 @@ def risk_card(assessment: Assessment, cohorts: Sequence[Cohort]) -> Card:
     }
 
 
-def alert_card(assessment: Assessment, alert: State | None, cohorts: Sequence[Cohort]) -> Card:
+def alert_card(assessment: Assessment, ringing: Episode | None, cohorts: Sequence[Cohort]) -> Card:
     card = risk_card(assessment, cohorts)
-    if assessment.tier != "high" and alert:
-        since = ago(datetime.fromtimestamp(alert.rang_at, UTC), assessment.at)
+    if assessment.tier != "high" and ringing and ringing.rang_at:
+        since = ago(datetime.fromtimestamp(ringing.rang_at, UTC), assessment.at)
         card["summary"] = f"Unanswered sepsis alert: high {since}, now {assessment.tier}"
         card["indicator"] = "warning"
     # Each time it rings has a topic of its own, or Epic would hide a break-through behind the last override.
-    card["source"]["topic"]["code"] += f"alert{alert.rings if alert else ''}"
+    card["source"]["topic"]["code"] += f"alert{ringing.id[:8]}ring{ringing.rings}" if ringing else "alert"
     card["overrideReasons"] = [
         {"system": "urn:sepsis-cds:override", "code": code, "display": display} for code, display in OVERRIDES.items()
     ]
     return card
 
 
-def fault_card(reason: str) -> Card:
+def fault_card(reasons: Sequence[str], not_offered: Sequence[str]) -> Card:
+    lacking = f" Not available from the EHR: {', '.join(not_offered)}." if not_offered else ""
     return {
         "uuid": str(uuid.uuid4()),
         "summary": "Sepsis risk unknown: this patient could not be assessed",
         "indicator": "warning",
-        "detail": text(f"The cause: {reason}. This does not mean that the patient is well."),
+        "detail": text(f"The cause: {'; '.join(reasons)}. This does not mean that the patient is well.{lacking}"),
         "source": {"label": "sepsis-cds"},
     }
 

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from cds_service import alerts
 from cds_service.hooks.messages import Text
 from cds_service.service import Service
-from cds_service.store.events import Event
 from fhir_mappings.outbound import stable_id
 from models.policy.episodes import QUIET_HOURS, Answer
 
@@ -46,11 +46,12 @@ def record(feedback: Feedback, service: Service) -> int:
             unknown += 1
             continue
         override = item.override_reason or item.override_reasons or _Override()
-        code = "accepted" if item.outcome == "accepted" else override.reason and override.reason.code
+        code = "accepted" if item.outcome == "accepted" else (override.reason or _Code()).code
         answer: Answer = next((known for known in QUIET_HOURS if known == code), "other")
         # The EHR's clock may not put an answer before its card, nor a quiet period in the future.
         at = min(max(int(item.outcome_timestamp.timestamp()), card.at), service.now())
         detail = {"answer": answer, "comment": override.user_comment, "card": card.id}
-        event = Event(stable_id(card.id, answer), at, card.server, card.patient, "answered", card.who, detail)
-        service.store.patients.answer(event, answer, card.detail["ring"])
+        detail |= {"episode": card.episode} if card.episode else {}
+        event = card._replace(id=stable_id(card.id, answer), at=at, action="answered", detail=detail)
+        alerts.answer(service, event, answer)
     return unknown

@@ -9,11 +9,16 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Raw
 
+from fhir_mappings.json_text import mended
 from fhir_mappings.references import ID
 from fhir_mappings.resources import Concept
 
 Message = TypeVar("Message")
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+
+STORE_WAIT_SECONDS = 2
+"""After that a hook goes on without the store."""
+MOST_PREFETCH_KEYS = 100
 
 _ISSUE_CODES = {400: "invalid", 401: "login", 403: "forbidden", 404: "not-found", 412: "incomplete", 413: "too-long"}
 
@@ -73,13 +78,17 @@ class HookCall(msgspec.Struct, rename="camel"):
     context: Context
     fhir_server: Annotated[str, Meta(max_length=1000, pattern=r"^[!-~]*\Z")] | None = None
     fhir_authorization: Authorization | None = None
-    prefetch: dict[str, Raw] | None = None
+    prefetch: Annotated[dict[str, Raw], Meta(max_length=MOST_PREFETCH_KEYS)] | None = None
 
 
 def parse(body: bytes, kind: type[Message]) -> Message:
     try:
-        return msgspec.json.decode(body, type=kind)
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # One bad character in a prefetched note must not cost the card.
+            return msgspec.json.decode(mended(body), type=kind)
     except msgspec.DecodeError as error:
         raise HookError(400, str(error)) from None
-    except (RecursionError, UnicodeDecodeError):
-        raise HookError(400, "the body is not UTF-8, or is nested too deeply") from None
+    except RecursionError:
+        raise HookError(400, "the body is nested too deeply") from None

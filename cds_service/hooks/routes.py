@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Response, g, request
 
-from cds_service.hooks.answers import Consultation
+from cds_service.hooks.consultation import Consultation, ServiceId
 from cds_service.hooks.feedback import Feedback, record
 from cds_service.hooks.messages import HookCall, HookError, parse
 from cds_service.hooks.tokens import Gate
@@ -55,16 +55,14 @@ def hook_routes(service: Service, gate: Gate | None) -> Blueprint:
         return _json({"services": SERVICES})
 
     @routes.post("/<any('sepsis-risk', 'sepsis-alert'):service_id>")
-    def consult(service_id: str) -> Response:
+    def consult(service_id: ServiceId) -> Response:
         call, issuer = _call(service_id), g.get("issuer")
         if issuer and issuer.fhir_url:
             call.fhir_server = issuer.fhir_url
         elif issuer and not service.fhir:
-            call.fhir_server = (
-                call.fhir_server or f"issuer:{issuer.iss}"
-            )  # so that two EHRs' patients of one id stay apart
-        consultation = Consultation(call, service)
-        card = consultation.risk() if service_id == "sepsis-risk" else consultation.alert()
+            # So that two EHRs' patients of one id stay apart.
+            call.fhir_server = call.fhir_server or f"issuer:{issuer.iss}"
+        card = Consultation(service_id, call, service).card()
         return _json({"cards": [card] if card else []})
 
     @routes.post("/<any('sepsis-risk', 'sepsis-alert'):service_id>/feedback")

@@ -9,7 +9,7 @@ import jwt
 from cachetools import TLRUCache
 from sqlalchemy.exc import SQLAlchemyError
 
-from cds_service.hooks.messages import HookError
+from cds_service.hooks.messages import STORE_WAIT_SECONDS, HookError
 from cds_service.settings import Issuer, Settings
 from cds_service.store import Store
 from models.errors import InputError
@@ -73,7 +73,7 @@ class Gate:
                 return False
             self._used_here[digest] = expires_at
         try:
-            return self._store.first_use(digest, expires_at)
+            return self._store.first_use(digest, expires_at, STORE_WAIT_SECONDS)
         except SQLAlchemyError:
             log.warning("the store is down, so a token was checked for replay only within this process")
             return True

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,18 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from models.errors import InputError
 
 WAIT_SECONDS = 10
+MIGRATION_WAIT_SECONDS = 1800
 _LOCK = text("SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(CAST(:names AS text[])) AS name")
+_LOCK_TIMEOUT = text("SELECT set_config('lock_timeout', :milliseconds, true)")
+
+
+class BusyError(SQLAlchemyError):
+    """Other writers held the database for too long."""
 
 
 class Database:
@@ -29,7 +35,7 @@ class Database:
         self.insert = postgresql.insert if self.is_postgresql else sqlite.insert
         self.upsert = cache(self._upsert)
         # SQLite's waiting writers poll with ever longer sleeps, so a process's own threads queue here instead.
-        self._turn = nullcontext() if self.is_postgresql else threading.Lock()
+        self._turn = threading.Lock()
         if self.is_postgresql:
             waits = {"connect_timeout": 2, "tcp_user_timeout": 1000 * WAIT_SECONDS}
             self.engine = create_engine(
@@ -40,7 +46,7 @@ class Database:
             self.engine = create_engine(self.url, hide_parameters=True, connect_args={"timeout": WAIT_SECONDS})
             event.listen(self.engine, "connect", _prepare_sqlite)
         try:
-            with self.writing("migration") as db:
+            with self.writing("migration", wait=MIGRATION_WAIT_SECONDS) as db:
                 _migrate(db)
         except DBAPIError as error:
             raise InputError(f"the database cannot be opened: {str(error.orig).splitlines()[0]}") from None
@@ -49,19 +55,30 @@ class Database:
         return self.engine.connect()
 
     @contextmanager
-    def writing(self, *locks: str, durable: bool = False) -> Iterator[Connection]:
-        """A transaction that no other with one of these `locks` overlaps.
+    def writing(self, *locks: str, durable: bool = False, wait: float = WAIT_SECONDS) -> Iterator[Connection]:
+        """A transaction that no other with one of these `locks` overlaps. It fails rather than `wait` longer.
 
         Every commit outlives the process. On SQLite only a `durable` one is sure to outlive a power cut.
         """
-        with self._turn, self.engine.begin() as db:
-            if not self.is_postgresql:
+        if self.is_postgresql:
+            with self.engine.begin() as db:
+                db.execute(_LOCK_TIMEOUT, {"milliseconds": str(int(1000 * wait))})
+                if locks:
+                    db.execute(_LOCK, {"names": sorted(locks)})
+                yield db
+            return
+        give_up_at = time.monotonic() + wait
+        if not self._turn.acquire(timeout=wait):
+            raise BusyError
+        try:
+            with self.engine.begin() as db:
                 file: Any = db.connection.driver_connection
                 file.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                file.execute(f"PRAGMA busy_timeout={max(int(1000 * (give_up_at - time.monotonic())), 100)}")
                 db.exec_driver_sql("BEGIN IMMEDIATE")
-            elif locks:
-                db.execute(_LOCK, {"names": sorted(locks)})
-            yield db
+                yield db
+        finally:
+            self._turn.release()
 
     def _upsert(self, table: Table, *changed: str) -> Executable:
         """Inserts a row or, if it is there, sets these columns."""

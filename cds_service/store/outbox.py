@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection, delete, func, select, update
 
 from cds_service.store.database import Database
-from cds_service.store.events import new_id
 from cds_service.store.schema import outbox
 
-REMIND_AFTER_SECONDS = 15 * 60
 SECONDS_TO_SEND = 30
 LONGEST_WAIT_SECONDS = 300
+FURTHEST_DUE_SECONDS = 20 * 60
+"""No page is put off for longer. One that seems to be was written by a clock that ran ahead, and is due."""
 
 
 class Page(NamedTuple):
@@ -25,23 +25,22 @@ class Page(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, database: Database, *, in_use: bool) -> None:
-        self._database, self.in_use = database, in_use
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-    def ring(self, db: Connection, key: str, ward: str, bed: str, at: int) -> None:
-        self.hush(db, key)
-        self._add(db, Page(new_id(), "alert", key, ward, bed, at))
-        self._add(db, Page(new_id(), "reminder", key, ward, bed, at + REMIND_AFTER_SECONDS))
+    def add(self, db: Connection, *pages: Page) -> None:
+        db.execute(self._database.upsert(outbox), [page._asdict() for page in pages])
 
-    def hush(self, db: Connection, key: str) -> None:
+    def withdraw_reminders(self, db: Connection, key: str) -> None:
         db.execute(delete(outbox).where(outbox.c.key == key, outbox.c.kind == "reminder"))
 
-    def tell_operators(self, db: Connection, text: str, at: int) -> None:
-        self._add(db, Page(new_id(), "trouble", None, "", text, at))
+    def readdress(self, db: Connection, key: str, new_key: str) -> None:
+        db.execute(update(outbox).where(outbox.c.key == key).values(key=new_key))
 
     def claim(self, now: int) -> Page | None:
         """The next that is due. If the sender dies, it falls due again."""
-        due = select(outbox).where(outbox.c.due_at <= now).order_by(outbox.c.attempts, outbox.c.due_at).limit(1)
+        waiting = outbox.c.due_at.between(now + 1, now + FURTHEST_DUE_SECONDS)
+        due = select(outbox).where(~waiting).order_by(outbox.c.attempts, outbox.c.due_at).limit(1)
         with self._database.reading() as db:
             if db.execute(due).first() is None:
                 return None
@@ -66,6 +65,3 @@ class Outbox:
         """Not counting reminders whose time has not come."""
         with self._database.reading() as db:
             return db.scalar(select(func.count()).where((outbox.c.due_at <= now) | (outbox.c.attempts > 0))) or 0
-
-    def _add(self, db: Connection, page: Page) -> None:
-        db.execute(self._database.upsert(outbox), page._asdict())

@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from sqlalchemy import case, func, select, update
 
 from cds_service.store.database import Database
-from cds_service.store.outbox import Outbox
 from cds_service.store.schema import census, rounds
 from models.chart.measures import DAY, HOUR
 
 LEASE_SECONDS = 10
+LONGEST_QUEUE = 200
+"""Requests that can be waiting for their turn."""
 
 
 class Rounds:
-    def __init__(self, database: Database, outbox: Outbox, server: str) -> None:
-        self._database, self._outbox, self._server = database, outbox, server
+    def __init__(self, database: Database, server: str) -> None:
+        self._database, self._server = database, server
         self._own = rounds.c.server == server
         with database.writing() as db:
             db.execute(database.upsert(rounds), {"server": server})
@@ -23,7 +24,8 @@ class Rounds:
     def lead(self, name: str, seconds: float = LEASE_SECONDS) -> bool:
         """Takes the lead if it is free, or keeps it for `seconds` more."""
         now = time.time()
-        free = (rounds.c.leader == name) | (rounds.c.lease_until < now)
+        # A lease that ends further off than any can was taken by a clock that ran ahead.
+        free = (rounds.c.leader == name) | ~rounds.c.lease_until.between(now, now + 6 * LEASE_SECONDS)
         with self._database.writing() as db:
             return (
                 db.execute(
@@ -35,7 +37,8 @@ class Rounds:
     def wait_for_turn(self, requests_per_second: float) -> None:
         """Books the next free moment for a request, among all processes, and sleeps until then."""
         now, gap = time.time(), 1 / requests_per_second
-        after = case((rounds.c.next_request_at > now, rounds.c.next_request_at), else_=now) + gap
+        queued = rounds.c.next_request_at.between(now, now + LONGEST_QUEUE * gap)
+        after = case((queued, rounds.c.next_request_at), else_=now) + gap
         with self._database.writing() as db:
             booked = db.execute(
                 update(rounds).where(self._own).values(next_request_at=after).returning(rounds.c.next_request_at)
@@ -55,10 +58,11 @@ class Rounds:
                     )
                 )
 
-    def last_good(self) -> int | None:
+    def last_good(self, now: int) -> int | None:
+        """None too if it is dated in the future, by a clock that ran ahead."""
         with self._database.reading() as db:
             good_at: int | None = db.scalar(select(rounds.c.good_at).where(self._own))
-        return good_at
+        return good_at if good_at and good_at <= now + 6 * LEASE_SECONDS else None
 
     def patient_days(self, since: int) -> dict[tuple[str, str], float]:
         """By cohort and tier, from the start of the day of `since`."""
@@ -69,12 +73,11 @@ class Rounds:
             rows = db.execute(total.where(census.c.server == self._server, census.c.day >= since // DAY))
             return {(row.cohort, row.tier): float(row.seconds) / DAY for row in rows}
 
-    def report(self, trouble: str, now: int) -> None:
-        """Tells the operators once when trouble begins or changes, and once when it is over."""
-        if not self._outbox.in_use:
-            return
-        with self._database.writing() as db:
-            if db.execute(
-                update(rounds).where(self._own, rounds.c.trouble != trouble).values(trouble=trouble)
-            ).rowcount:
-                self._outbox.tell_operators(db, trouble or "Sepsis monitoring is working again.", now)
+    def note_tidying(self, now: int, leap_seconds: int) -> int | None:
+        """Returns the last time at which the clock was found more than `leap_seconds` from the tidying before."""
+        with self._database.writing("rounds") as db:
+            row = db.execute(select(*rounds.c["tidied_at", "clock_leapt_at"]).where(self._own)).one()
+            leapt = row.tidied_at is not None and abs(now - row.tidied_at) > leap_seconds
+            leapt_at: int | None = now if leapt else row.clock_leapt_at
+            db.execute(update(rounds).where(self._own).values(tidied_at=now, clock_leapt_at=leapt_at))
+        return leapt_at

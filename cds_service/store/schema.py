@@ -10,21 +10,54 @@ patients = Table(
     Column("key", Text, primary_key=True),  # from server and id, so that a link to a patient names no one
     Column("server", Text, nullable=False),
     Column("id", Text, nullable=False),
-    Column("watched", Boolean, nullable=False, server_default="0"),
+    Column("watched", Boolean, nullable=False, server_default="0"),  # on the roster, and assessed
     Column("seen_at", BigInteger),  # in a hook
     Column("assessed_at", BigInteger),
-    Column("tier_floor", Text),  # what an incomplete chart may not go below
     Column("merged_into", Text),
     Column("written_tier", Text),
     Column("written_at", BigInteger),
-    Column("alert", Text),
+    Column("known", Text),  # what the team has been told, and its quiet
     Column("listing", Text),
     Column("assessment", Text),
+    Column("rostered_by", Text),  # what put them on the roster, such as their Encounters; null when they are not on it
+    Column("born", BigInteger),
+    Index("patients_by_survivor", "merged_into"),
+)
+
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("stay", Text, nullable=False),
+    Column("opened_at", BigInteger, nullable=False),
+    Column("rings", Integer, nullable=False),
+    Column("rang_at", BigInteger),
+    Column("ringing", Boolean, nullable=False),
+    Column("paged", Integer, nullable=False),
+    Column("calm_since", BigInteger),
+    Column("closed_at", BigInteger),
+    Column("ending", Text),
+    Index("episodes_by_patient", "key", "closed_at"),
 )
 
 # A copy of the server's data, which can always be fetched again.
 records = Table(
-    "records", metadata, Column("key", Text, primary_key=True), Column("record", LargeBinary, nullable=False)
+    "records",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("size", Integer, nullable=False),  # in resources
+    Column("has_backlog", Boolean, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+)
+
+# The parts of a record that a server has ever given.
+offers = Table(
+    "offers",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("refused_since", BigInteger),
 )
 
 events = Table(
@@ -37,6 +70,10 @@ events = Table(
     Column("action", Text, nullable=False),
     Column("who", Text),
     Column("detail", Text),
+    Column("episode", Text),
+    Column("ring", Integer),  # of a card: the ring that an answer to it answers
+    Column("assessment", LargeBinary),  # of a card, compressed
+    Index("events_by_time", "at"),
     Index("events_by_action", "action", "at"),
     Index("events_by_patient", "patient"),
 )
@@ -62,7 +99,20 @@ rounds = Table(
     Column("next_request_at", Double, nullable=False, server_default="0"),
     Column("finished_at", BigInteger),
     Column("good_at", BigInteger),
-    Column("trouble", Text, nullable=False, server_default=""),  # what the operators were last told
+    Column("tidied_at", BigInteger),
+    Column("clock_leapt_at", BigInteger),
+)
+
+# What is wrong with the watch itself, for as long as it is.
+troubles = Table(
+    "troubles",
+    metadata,
+    Column("server", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("since", BigInteger, nullable=False),
+    Column("noticed_at", BigInteger, nullable=False),
+    Column("paged", Boolean, nullable=False),
 )
 
 census = Table(

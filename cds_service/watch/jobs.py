@@ -12,8 +12,10 @@ from procrastinate.jobs import Status
 from procrastinate.schema import SchemaManager
 from sqlalchemy import text
 
+from cds_service.records.reader import Purpose
 from cds_service.service import Service
-from cds_service.watch.round import THREADS, run_batch
+from cds_service.watch.batch import run_batch
+from cds_service.watch.round import THREADS
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +32,8 @@ def prepare(service: Service) -> None:
             db.connection.cursor().execute(SchemaManager.get_schema())
 
 
-def as_jobs(service: Service, round_id: str, batches: Sequence[list[str]]) -> None:
-    asyncio.run(_lead(service, round_id, batches))
+def as_jobs(service: Service, round_id: str, purpose: Purpose, batches: Sequence[list[str]]) -> None:
+    asyncio.run(_lead(service, round_id, purpose, batches))
 
 
 def work_for_ever(service: Service) -> None:
@@ -51,9 +53,9 @@ def _app(service: Service) -> procrastinate.App:
     )
 
     @app.task(name="batch", queue=_queue(service))
-    def batch(round_id: str, ids: list[str]) -> None:
+    def batch(round_id: str, purpose: Purpose, ids: list[str]) -> None:
         try:
-            run_batch(service, round_id, ids)
+            run_batch(service, round_id, purpose, ids)
         except Exception:
             log.exception("a batch failed")  # the library's own log would quote the patients' ids
 
@@ -76,13 +78,15 @@ async def _work(service: Service) -> None:
         )
 
 
-async def _lead(service: Service, round_id: str, batches: Sequence[list[str]]) -> None:
+async def _lead(service: Service, round_id: str, purpose: Purpose, batches: Sequence[list[str]]) -> None:
     async with _app(service).open_async() as app:
         jobs, queue = app.job_manager, _queue(service)
         for abandoned in await jobs.list_jobs_async(queue=queue):  # by a leader that died
             await jobs.finish_job_by_id_async(abandoned.id or 0, Status.ABORTED, delete_job=True)
         if batches:
-            arguments: list[dict[str, Any]] = [{"round_id": round_id, "ids": ids} for ids in batches]
+            arguments: list[dict[str, Any]] = [
+                {"round_id": round_id, "purpose": purpose, "ids": ids} for ids in batches
+            ]
             await app.tasks["batch"].batch_defer_async(*arguments)
         left, give_up_at = len(batches), time.monotonic() + LONGEST_BATCH_SECONDS
         while left and time.monotonic() < give_up_at:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fhir_mappings.history.tables import find_header, numbers, parse_rows, plain, text_of
 from fhir_mappings.history.undated import DAY_ZERO, GLUCOSE_MG_DL_PER_MMOL_L, Sex, patient_aged
-from models.chart.chart import Chart, Stay, WardKind
+from models.chart.chart import Chart, Spell, WardKind
 from models.chart.measures import HOUR, INDEX, Values
 from models.chart.readings import Times, readings_at
 from models.errors import InputError
@@ -103,7 +103,7 @@ def _case(patient: str, hours: Times, values: Values, facts: Values, labels: Val
     elif surgical == 1:
         ward_kind = "surgical_icu"
     admitted = DAY_ZERO + round(admitted_at_hour * HOUR) if admitted_at_hour < 0 else DAY_ZERO
-    stay = Stay(admitted, DAY_ZERO, ward_kind=ward_kind)
-    chart = Chart(patient_aged(patient, age, _SEXES.get(gender)), readings, [stay]).checked()
+    spell = Spell(admitted, DAY_ZERO, ward_kind=ward_kind)
+    chart = Chart(patient_aged(patient, age, _SEXES.get(gender)), readings, [spell]).checked()
     onset = int(moments[labels == 1][0]) + LABEL_LEADS_BY_HOURS * HOUR if (labels == 1).any() else None
     return Case(chart, moments, hours, labels, onset, site, LAST_FAIR_HOUR, source=SOURCE)

@@ -1,4 +1,4 @@
-"""Encounters to stays: since when the patient has been in hospital, and in what kind of ward."""
+"""Encounters to spells: since when the patient has been in hospital, and in what kind of ward."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from fhir_mappings.draft import Draft
 from fhir_mappings.references import relative
 from fhir_mappings.resources import Encounter, EncounterLocation
 from fhir_mappings.times import UnreadableError
-from models.chart.chart import Stay, WardKind
+from models.chart.chart import Spell, WardKind
 
 _UNDER_WAY = frozenset({"arrived", "triaged", "in-progress", "onleave"})
 _BY_CLASS: dict[str, WardKind] = {"EMER": "emergency", "AMB": "outpatient", "HH": "outpatient", "VR": "outpatient"}
@@ -25,34 +25,34 @@ def read_encounters(draft: Draft, encounters: Sequence[tuple[int, Encounter]]) -
         if not took_place or not encounter.period.start:
             continue
         try:
-            stays = _stays(draft, encounter, running=running)
+            spells = _spells(draft, encounter, running=running)
         except UnreadableError as problem:
             draft.skip(source, problem, when=draft.span_window(source, None, encounter.period, running=running))
             continue
-        draft.stays += stays
+        draft.spells += spells
         if running:
-            draft.under_way_since.append(stays[0].start)
+            draft.under_way_since.append(spells[0].start)
 
 
-def _stays(draft: Draft, encounter: Encounter, *, running: bool) -> list[Stay]:
+def _spells(draft: Draft, encounter: Encounter, *, running: bool) -> list[Spell]:
     """First one for the whole Encounter, then one for each spell in a known kind of ward."""
     start, end = draft.span(None, encounter.period, running=running)
     outer = _part_of(draft, encounter)
     admitted = min(start, draft.seconds(outer.period.start)) if outer and outer.period.start else start
     ward, bed = _ward_and_bed(encounter)
-    whole = Stay(admitted, start, end, _BY_CLASS.get(encounter.kind.code), ward, bed, _visit(draft, encounter))
+    whole = Spell(admitted, start, end, _BY_CLASS.get(encounter.kind.code), ward, bed, _stay(draft, encounter))
 
-    stays = [whole]
-    for spell in sorted(_spells(draft, encounter, whole), key=lambda stay: stay.start):
-        last = stays[-1]
+    spells = [whole]
+    for spell in sorted(_in_known_wards(draft, encounter, whole), key=lambda spell: spell.start):
+        last = spells[-1]
         if last.ward_kind == spell.ward_kind and spell.start <= last.end:  # a change of bed is no new admission
-            stays[-1] = replace(last, end=max(last.end, spell.end))
+            spells[-1] = replace(last, end=max(last.end, spell.end))
         else:
-            stays.append(spell)
-    return stays
+            spells.append(spell)
+    return spells
 
 
-def _spells(draft: Draft, encounter: Encounter, whole: Stay) -> Iterator[Stay]:
+def _in_known_wards(draft: Draft, encounter: Encounter, whole: Spell) -> Iterator[Spell]:
     for place in encounter.location:
         ward_kind = draft.vocabulary.ward(place.location)
         not_yet_there = place.status in ("planned", "reserved")
@@ -73,7 +73,7 @@ def _part_of(draft: Draft, encounter: Encounter) -> Encounter | None:
     return outer if isinstance(outer, Encounter) and draft.is_own(outer.subject.reference) else None
 
 
-def _visit(draft: Draft, encounter: Encounter) -> str:
+def _stay(draft: Draft, encounter: Encounter) -> str:
     """The name of the patient's own outermost Encounter."""
     names = [encounter.name]
     while len(names) < _MOST_NESTED_ENCOUNTERS and (outer := _part_of(draft, encounter)):

@@ -11,10 +11,10 @@ from fhir_mappings.resources import UNKNOWN_KIND, MedicationAdministration, Obse
 from fhir_mappings.times import UnreadableError
 from models.chart.measures import MEASURES
 from models.chart.skips import ANY_TIME, Window
-from models.chart.unread import KEY_MEASURES
+from models.chart.unread import DECISIVE_MEASURES
 
-_VITAL_SIGNS = [name for name in KEY_MEASURES if MEASURES[name].kind == "vital"]
-_OBSERVED = [name for name in KEY_MEASURES if MEASURES[name].kind != "drug"]
+_VITAL_SIGNS = [name for name in DECISIVE_MEASURES if MEASURES[name].kind == "vital"]
+_OBSERVED = [name for name in DECISIVE_MEASURES if MEASURES[name].kind != "drug"]
 
 
 class _Loss(NamedTuple):
@@ -32,7 +32,9 @@ def read_unreadable(draft: Draft, resources: Sequence[tuple[int, Unreadable]]) -
             loss = _of_administration(draft, source, resource.remains, resource.status, products)
         else:
             may_be_anything = resource.kind in (UNKNOWN_KIND, "Observation", "MedicationAdministration")
-            loss = _Loss(ANY_TIME.no_later_than(draft.stored(source)), hides=[*KEY_MEASURES] if may_be_anything else [])
+            loss = _Loss(
+                ANY_TIME.no_later_than(draft.stored(source)), hides=[*DECISIVE_MEASURES] if may_be_anything else []
+            )
         problem = UnreadableError(f"not valid FHIR: {resource.problem}", "invalid")
         hides = () if resource.status in statuses.WITHOUT_VALUE else loss.hides
         draft.skip(source, problem, loss.measure, loss.when, hides=hides)

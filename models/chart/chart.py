@@ -18,8 +18,8 @@ _ZERO_FAHRENHEIT = -17.8
 
 
 @dataclass(frozen=True)
-class Stay:
-    """Time in one kind of ward, within a hospital visit that began at `admitted`."""
+class Spell:
+    """Time in one kind of ward, within a stay in hospital that began at `admitted`."""
 
     admitted: int
     start: int
@@ -27,8 +27,8 @@ class Stay:
     ward_kind: WardKind | None = None
     ward: str = ""
     bed: str = ""
-    visit: str = ""
-    """Names the hospital visit: the same for every stay within it."""
+    stay: str = ""
+    """The name of that stay's Encounter."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Patient:
 class Chart:
     patient: Patient
     readings: Readings
-    stays: Sequence[Stay] = ()
+    spells: Sequence[Spell] = ()
     source: Callable[[int], str] = lambda number: ""
     """Names the resource that a reading came from."""
     notes: Sequence[str] = ("",)
@@ -54,7 +54,7 @@ class Chart:
     not_offered: Sequence[str] = ()
     """Parts of the record that the server never gives. The patient may be `low` without them."""
     unread: Sequence[UnreadValue] = ()
-    """What lies behind some of the skips. `as_of` makes a gap of any that may be the newest of a key measure."""
+    """What lies behind some of the skips. `as_of` makes a gap of any that may be the newest of a decisive measure."""
     stored_at: Mapping[int, int] = field(default_factory=dict)
     """By source, when a reading was stored, for those that are dated later than that: by a clock that runs ahead."""
 

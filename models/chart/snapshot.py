@@ -1,7 +1,7 @@
 """What was known about some patients at some moments. Every model reads charts through this, and only this.
 
 A snapshot has a row for each pair of chart and moment. A hook makes one row, a round one for each patient, and
-training one for each hour of many stays. A reading is paired with every row that can see it, from the moment it was
+training one for each hour of many spells. A reading is paired with every row that can see it, from the moment it was
 known until it leaves the look-back window, so that no question can be answered from the future.
 """
 
@@ -194,12 +194,12 @@ class Snapshot:
             if chart.patient.sex:
                 self.male[start:end] = chart.patient.sex == "male"
             # Where stays overlap, the one that began last says where the patient is.
-            for stay in sorted(chart.stays, key=lambda stay: (stay.start, stay.ward_kind or "")):
-                rows = slice(start + times.searchsorted(stay.start), start + times.searchsorted(stay.end, "right"))
-                self.ward_kind[rows] = WARD_KINDS.index(stay.ward_kind) if stay.ward_kind else np.nan
-                self.hours_in_unit[rows] = (self.at[rows] - stay.start) / HOUR
-                waited = (stay.start - stay.admitted) / HOUR
-                self.hours_before_icu[rows] = waited if stay.ward_kind in INTENSIVE_CARE else np.nan
+            for spell in sorted(chart.spells, key=lambda spell: (spell.start, spell.ward_kind or "")):
+                rows = slice(start + times.searchsorted(spell.start), start + times.searchsorted(spell.end, "right"))
+                self.ward_kind[rows] = WARD_KINDS.index(spell.ward_kind) if spell.ward_kind else np.nan
+                self.hours_in_unit[rows] = (self.at[rows] - spell.start) / HOUR
+                waited = (spell.start - spell.admitted) / HOUR
+                self.hours_before_icu[rows] = waited if spell.ward_kind in INTENSIVE_CARE else np.nan
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A chart as it stands at the moment of an assessment, with a gap wherever a newer key value could not be read.
+"""A chart as it stands at the moment of an assessment, with a gap wherever a newer decisive value could not be read.
 
 Without that gap, normal values from hours ago would give `low` while the record holds later ones that show shock.
 """
@@ -14,7 +14,7 @@ from models.chart.measures import BY_INDEX, HOUR, INDEX, MEASURES
 from models.chart.readings import STILL_RUNNING, Reading
 from models.chart.skips import CLOCK_SKEW_SECONDS, SkipKind, Skipped, UnreadValue
 
-KEY_MEASURES = {
+DECISIVE_MEASURES = {
     "heart_rate": "heart rate",
     "respiratory_rate": "respiratory rate",
     "temperature": "temperature",
@@ -79,7 +79,7 @@ def _without_the_future(chart: Chart, moment: int, *, live: bool) -> Chart:
 
 def _gaps(chart: Chart, unread: Sequence[UnreadValue], moment: int) -> list[str]:
     """One for each cause."""
-    measures = {name for value in unread for name in value.measures if name in KEY_MEASURES}
+    measures = {name for value in unread for name in value.measures if name in DECISIVE_MEASURES}
     newest_read = {name: _newest_read(chart, name) for name in measures}
 
     def may_be_newest(name: str, latest: int) -> bool:
@@ -87,8 +87,10 @@ def _gaps(chart: Chart, unread: Sequence[UnreadValue], moment: int) -> list[str]
 
     missed: dict[SkipKind, set[str]] = defaultdict(set)
     for value in unread:
-        if any(may_be_newest(name, value.when.latest) for name in value.measures if name in KEY_MEASURES):
-            missed[value.kind].add(KEY_MEASURES[value.measures[0]] if len(value.measures) == 1 else _ONE_OF_SEVERAL)
+        if any(may_be_newest(name, value.when.latest) for name in value.measures if name in DECISIVE_MEASURES):
+            missed[value.kind].add(
+                DECISIVE_MEASURES[value.measures[0]] if len(value.measures) == 1 else _ONE_OF_SEVERAL
+            )
     return [_worded(missed[kind], cause) for kind, cause in _CAUSES.items() if kind in missed]
 
 
@@ -103,7 +105,9 @@ def _newest_read(chart: Chart, measure: str) -> int:
 
 
 def _worded(missed: set[str], cause: str) -> str:
-    *others, last = (words for words in dict.fromkeys([*KEY_MEASURES.values(), _ONE_OF_SEVERAL]) if words in missed)
+    *others, last = (
+        words for words in dict.fromkeys([*DECISIVE_MEASURES.values(), _ONE_OF_SEVERAL]) if words in missed
+    )
     if others:
         return f"a newer {', '.join(others)} and {last} could not be read: they are {cause}"
     return f"a newer {last} could not be read: it is {cause}"

@@ -1,4 +1,7 @@
-"""When to interrupt a clinician. An alert is an episode, not a score. The service and `evaluate` share this policy."""
+"""When to interrupt a clinician. An alert is an episode, not a score. The service and `evaluate` share this policy.
+
+Every function here is pure: it takes a patient's `Alert` and gives the next one.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -9,8 +12,10 @@ from models.assessment import Assessment, Tier
 from models.chart.measures import HOUR
 
 Answer = Literal["accepted", "already-treated", "not-infection", "comfort-care", "remind-later", "other"]
-Event = Literal["opened", "opened quietly", "worsened", "reminded", "treated", "recovered"]
+Change = Literal["opened", "opened quietly", "worsened", "reminded", "treated", "recovered"]
+Ending = Literal["recovered", "left", "lapsed", "merged"]
 
+# These times and limits are this product's own, and have not been validated.
 QUIET_HOURS: dict[Answer, float] = {
     "accepted": 24,
     "already-treated": 48,
@@ -33,117 +38,161 @@ class Signal(NamedTuple):
     at: int
     tier: Tier
     whole: bool = True
-    """The chart was neither partial nor had a gap."""
+    """The chart had no gap."""
     concerns: frozenset[str] = frozenset()
     """Red flags, vasoactive drugs and failing organs."""
     lactate: float | None = None
     treated_at: int | None = None
     """When the later of a blood culture and the start of an antibiotic took place."""
+    stay: str = ""
 
     @classmethod
     def of(cls, assessment: Assessment) -> "Signal":
-        lactate, treated = assessment.latest.get("lactate"), assessment.treated_at
+        lactate, treated_at = assessment.latest.get("lactate"), assessment.treated_at
         return cls(
-            int(assessment.at.timestamp()),
-            assessment.tier,
-            not (assessment.gaps or assessment.not_offered),
-            frozenset(assessment.concerns),
-            lactate.value if lactate and not lactate.stale else None,
-            int(treated.timestamp()) if treated else None,
+            at=int(assessment.at.timestamp()),
+            tier=assessment.tier,
+            whole=not assessment.gaps,
+            concerns=frozenset(assessment.concerns),
+            lactate=lactate.value if lactate and not lactate.stale else None,
+            treated_at=int(treated_at.timestamp()) if treated_at else None,
+            stay=assessment.stay,
         )
 
 
-class State(msgspec.Struct, frozen=True, omit_defaults=True):
-    at: int = 0
-    opened_at: int | None = None
-    ringing: bool = False
-    """Open and unanswered."""
+class Episode(msgspec.Struct, frozen=True):
+    id: str
+    stay: str
+    """Empty where the record shows none."""
+    opened_at: int
     rings: int = 0
+    rang_at: int | None = None
+    ringing: bool = False
+    """The last ring is unanswered."""
     paged: int = 0
-    """The last ring for which a page was queued."""
-    rang_at: int = 0
-    quiet_until: int = 0
+    """The last ring whose page has been seen to."""
     calm_since: int | None = None
+    closed_at: int | None = None
+    ending: Ending | None = None
+
+
+class Known(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the team has been told, or already knew, and the quiet that it has earned. This outlasts an episode."""
+
+    at: int = 0
+    quiet_until: int = 0
     concerns: frozenset[str] = frozenset()
     lactate: float | None = None
-    """With `concerns`, what the team has been told or already knew."""
     treated_at: int | None = None
 
 
-def step(state: State, signal: Signal) -> tuple[State, Event | None]:
-    if signal.at < state.at:
-        return state, None
-    if signal.tier == "unknown" and not signal.whole:
-        return replace(state, calm_since=None), None  # its time is not kept, or it would outdate a round under way
-    seen_throughout = signal.at - state.at <= LONGEST_UNSEEN_HOURS * HOUR
-    noted = _note_treatment(
-        replace(state, at=signal.at, calm_since=state.calm_since if seen_throughout else None), signal
-    )
-    after, event = _move(noted, signal)
-    return after, event or ("treated" if state.ringing and not after.ringing else None)
+class Alert(NamedTuple):
+    known: Known = Known()
+    episode: Episode | None = None
+    """The one that is open, or that has just closed."""
+
+    @property
+    def open_episode(self) -> Episode | None:
+        return self.episode if self.episode and self.episode.closed_at is None else None
+
+    @property
+    def ringing_episode(self) -> Episode | None:
+        return self.episode if self.episode and self.episode.ringing else None
 
 
-def _move(state: State, signal: Signal) -> tuple[State, Event | None]:
-    worse = bool(signal.concerns - state.concerns) or _lactate_rose(state.lactate, signal.lactate)
-    quiet = signal.at < state.quiet_until
+def step(alert: Alert, signal: Signal, new_id: str) -> tuple[Alert, Change | None]:
+    """`new_id` is for an episode that this signal opens."""
+    known, episode = alert.known, alert.open_episode
+    if signal.at < known.at:
+        known, episode = _with_the_clock_put_back(known, episode, signal.at)
+    if episode and signal.at - known.at > LONGEST_UNSEEN_HOURS * HOUR:
+        episode = replace(episode, calm_since=None)
+    if episode and signal.stay and not episode.stay:
+        episode = replace(episode, stay=signal.stay)
+    known, just_treated = _note_treatment(replace(known, at=signal.at), signal)
 
-    if state.opened_at is None:
-        if signal.tier != "high":
-            return state if quiet else replace(state, concerns=signal.concerns, lactate=signal.lactate), None
-        opened = replace(state, opened_at=signal.at, calm_since=None)
-        return (opened, "opened quietly") if quiet and not worse else (_ring(opened, signal), "opened")
-    if worse and signal.tier in ("high", "intermediate"):
-        return _ring(state, signal), "worsened"
-    if signal.lactate is not None and signal.lactate < (state.lactate or 0):
-        state = replace(state, lactate=signal.lactate)  # a rise counts from the lowest since
-    if signal.tier == "high":
-        return (replace(state, calm_since=None), None) if quiet or state.ringing else (_ring(state, signal), "reminded")
-    if signal.tier == "unknown":
-        return replace(state, calm_since=None), None
+    if episode is None:
+        return _open_if_high(known, signal, new_id)
+    if just_treated and episode.ringing:
+        after, change = _follow(known, replace(episode, ringing=False), signal)
+        return after, change or "treated"
+    return _follow(known, episode, signal)
+
+
+def answered(alert: Alert, answer: Answer, at: int) -> Alert:
+    known = replace(alert.known, at=max(alert.known.at, at), quiet_until=at + int(QUIET_HOURS[answer] * HOUR))
+    return Alert(known, alert.episode and replace(alert.episode, ringing=False))
+
+
+def closed(alert: Alert, ending: Ending, at: int) -> Alert:
+    """An answer still holds if the patient is back within its quiet period."""
+    episode = alert.open_episode
+    return Alert(alert.known, episode and replace(episode, ringing=False, calm_since=None, closed_at=at, ending=ending))
+
+
+def _open_if_high(known: Known, signal: Signal, new_id: str) -> tuple[Alert, Change | None]:
+    quiet = signal.at < known.quiet_until
+    if signal.tier != "high":
+        if signal.whole and not quiet:
+            known = replace(known, concerns=signal.concerns, lactate=signal.lactate)
+        return Alert(known), None
+    episode = Episode(new_id, signal.stay, opened_at=signal.at)
+    if quiet and not _is_worse(known, signal):
+        return Alert(known, episode), "opened quietly"
+    return _ring(known, episode, signal), "opened"
+
+
+def _follow(known: Known, episode: Episode, signal: Signal) -> tuple[Alert, Change | None]:
+    if signal.tier in ("high", "intermediate") and _is_worse(known, signal):
+        return _ring(known, episode, signal), "worsened"
+    if signal.lactate is not None and known.lactate is not None and signal.lactate < known.lactate:
+        known = replace(known, lactate=signal.lactate)  # a rise counts from the lowest since
+    if signal.tier == "high" and not episode.ringing and signal.at >= known.quiet_until:
+        return _ring(known, episode, signal), "reminded"
+    if signal.tier in ("high", "unknown"):
+        return Alert(known, replace(episode, calm_since=None)), None
     if not signal.whole:
-        return state, None
-    calm_since = state.calm_since or signal.at
+        return Alert(known, episode), None
+    calm_since = episode.calm_since or signal.at
     if signal.at - calm_since >= RECOVERY_HOURS * HOUR:
-        return replace(state, opened_at=None, ringing=False, calm_since=None, concerns=signal.concerns), "recovered"
-    return replace(state, calm_since=calm_since), None
+        return closed(Alert(replace(known, concerns=signal.concerns), episode), "recovered", signal.at), "recovered"
+    return Alert(known, replace(episode, calm_since=calm_since)), None
 
 
-def ended(state: State, at: int) -> State:
-    """On leaving the watch. An answer still holds if the patient is back within its quiet period."""
-    return replace(state, at=at, opened_at=None, ringing=False, calm_since=None)
-
-
-def answered(state: State, answer: Answer, at: int) -> State:
-    return replace(state, ringing=False, quiet_until=at + int(QUIET_HOURS[answer] * HOUR))
-
-
-def _ring(state: State, signal: Signal) -> State:
-    told = state.concerns | signal.concerns
-    lactate = state.lactate if signal.lactate is None else signal.lactate
-    return replace(
-        state,
-        ringing=True,
-        rings=state.rings + 1,
-        rang_at=signal.at,
-        quiet_until=0,
-        calm_since=None,
-        concerns=told,
-        lactate=lactate,
+def _ring(known: Known, episode: Episode, signal: Signal) -> Alert:
+    lactate = known.lactate if signal.lactate is None else signal.lactate
+    return Alert(
+        replace(known, quiet_until=0, concerns=known.concerns | signal.concerns, lactate=lactate),
+        replace(episode, ringing=True, rings=episode.rings + 1, rang_at=signal.at, calm_since=None),
     )
 
 
-def _lactate_rose(before: float | None, now: float | None) -> bool:
-    return (
-        now is not None and now > LACTATE_LIMIT and now >= (LACTATE_LIMIT if before is None else before) + LACTATE_RISE
+def _is_worse(known: Known, signal: Signal) -> bool:
+    if signal.concerns - known.concerns:
+        return True
+    if signal.lactate is None or signal.lactate <= LACTATE_LIMIT:
+        return False
+    before = LACTATE_LIMIT if known.lactate is None else known.lactate
+    return signal.lactate >= before + LACTATE_RISE
+
+
+def _note_treatment(known: Known, signal: Signal) -> tuple[Known, bool]:
+    """Cultures with antibiotics show that the team has acted. Also says whether that is recent enough for an answer."""
+    if signal.treated_at is None or signal.treated_at <= (known.treated_at or 0):
+        return known, False
+    quiet_until = max(known.quiet_until, signal.treated_at + TREATMENT_QUIET_HOURS * HOUR)
+    recent = signal.at - signal.treated_at <= JUST_TREATED_HOURS * HOUR
+    return replace(known, treated_at=signal.treated_at, quiet_until=quiet_until), recent
+
+
+def _with_the_clock_put_back(known: Known, episode: Episode | None, now: int) -> tuple[Known, Episode | None]:
+    """Quiet that was reckoned on a clock that ran ahead must not last longer for it."""
+    known = replace(known, at=now, quiet_until=max(known.quiet_until - (known.at - now), 0))
+    if episode is None:
+        return known, None
+    return known, replace(
+        episode,
+        opened_at=min(episode.opened_at, now),
+        rang_at=episode.rang_at and min(episode.rang_at, now),
+        calm_since=episode.calm_since and min(episode.calm_since, now),
     )
-
-
-def _note_treatment(state: State, signal: Signal) -> State:
-    """Cultures with antibiotics show that the team has acted. Whatever is new since we last looked still rings."""
-    if signal.treated_at is None or signal.treated_at <= (state.treated_at or 0):
-        return state
-    until = signal.treated_at + TREATMENT_QUIET_HOURS * HOUR
-    state = replace(state, treated_at=signal.treated_at, quiet_until=max(state.quiet_until, until))
-    if signal.at - signal.treated_at > JUST_TREATED_HOURS * HOUR:
-        return state  # too long ago to be an answer to the alert that is ringing
-    return replace(state, ringing=False)

@@ -9,7 +9,7 @@ import pandas as pd
 from models.assessment import HIGH, INTERMEDIATE, TIERS, UNKNOWN
 from models.chart.measures import DAY, HOUR
 from models.estimators.base import Sick
-from models.policy.episodes import LONGEST_UNSEEN_HOURS, Signal, State, answered, step
+from models.policy.episodes import LONGEST_UNSEEN_HOURS, Alert, Signal, answered, step
 
 WARNING_WINDOW_HOURS = 48
 """An alert counts as a warning if it was open at some time this shortly before onset."""
@@ -61,19 +61,16 @@ class AlertReplay:
         tiers, at = np.array(TIERS)[np.where(high, HIGH, otherwise)].tolist(), self._at.tolist()
         alerts, leads, septic = 0, [], 0
         for rows in self._stays:
-            onset, state, lead = self._onset[rows[0]], State(), None
+            onset, alert, lead = self._onset[rows[0]], Alert(), None
             septic += onset > at[rows[0]]
             for row in rows.tolist() if high[rows].any() else ():
                 signal = Signal(at[row], tiers[row], True, self._concerns[row], self._lactate[row], self._treated[row])
-                state, _ = step(state, signal)
-                if state.ringing:
-                    alerts, state = alerts + 1, answered(state, "accepted", signal.at)
-                if (
-                    lead is None
-                    and state.opened_at is not None
-                    and 0 < onset - signal.at <= WARNING_WINDOW_HOURS * HOUR
-                ):
-                    lead = (onset - state.opened_at) / HOUR
+                alert, _ = step(alert, signal, new_id="")
+                if alert.ringing_episode:
+                    alerts, alert = alerts + 1, answered(alert, "accepted", signal.at)
+                episode = alert.open_episode
+                if lead is None and episode and 0 < onset - signal.at <= WARNING_WINDOW_HOURS * HOUR:
+                    lead = (onset - episode.opened_at) / HOUR
             leads += [] if lead is None else [lead]
         warned = len(leads) / septic if septic else np.nan
         return Burden(100 * alerts / self._days, warned, float(np.median(leads)) if leads else np.nan)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.chart.chart import Stay
+from models.chart.chart import Spell
 from models.chart.measures import BY_INDEX, HOUR
 from models.training.cases import Case
 
@@ -22,13 +22,13 @@ def with_vitals_every(case: Case, hours: int, offset: int = 0) -> Case:
 
 
 def without_encounter(case: Case) -> Case:
-    return replace(case, chart=replace(case.chart, stays=()))
+    return replace(case, chart=replace(case.chart, spells=()))
 
 
 def without_ward(case: Case) -> Case:
     """An Encounter that gives only the hospital admission."""
     return replace(
-        case, chart=replace(case.chart, stays=[Stay(s.admitted, s.admitted, s.end) for s in case.chart.stays])
+        case, chart=replace(case.chart, spells=[Spell(s.admitted, s.admitted, s.end) for s in case.chart.spells])
     )
 
 

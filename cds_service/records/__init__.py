@@ -1,0 +1,1 @@
+"""A patient's record, as hooks, rounds and `doctor` all read it."""

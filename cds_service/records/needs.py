@@ -1,0 +1,111 @@
+"""Which parts a record needs. That depends on what it already holds: a birth date, a link, a drug's reference."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cds_service.records import parts
+from cds_service.records.parts import Part
+from cds_service.records.record import Record, holding_key
+from fhir_mappings import resources as fhir
+from fhir_mappings.charts import merged_into
+from fhir_mappings.mothers import mother_of, mother_roles
+from fhir_mappings.references import ID, patient_key, relative
+from fhir_mappings.times import instant
+from models.chart.measures import DAY
+
+MOST_FORMER_IDS = 20
+_NOT_GIVEN = ("entered-in-error", "not-done")
+
+
+class Need(NamedTuple):
+    part: Part
+    subject: str
+    names: tuple[str, ...] = ()
+    """For a part that is not searched by patient: the resources to read, or to find the links to."""
+    of_merged_record: bool = False
+
+    @property
+    def key(self) -> str:
+        return holding_key(self.part, self.subject)
+
+
+def needs_of(record: Record, now: int) -> list[Need]:
+    pointers = _all_but_observations(record)
+    infant = _is_infant(record.patient, pointers, now)
+    needs = [Need(part, record.patient) for part in _own_parts(record, record.patient, infant)]
+    # A server may leave a merged record's resources under its old id. Its Patient is read to see if the merge stands.
+    needs += [Need(parts.PATIENT, former, of_merged_record=True) for former in record.merged]
+    for former in former_ids(record):
+        needs += [Need(part, former, of_merged_record=True) for part in _own_parts(record, former, infant)]
+    if infant:
+        needs += _of_the_mother(record.patient, pointers)
+    needs += _of_drugs(record, pointers)
+    return list(dict.fromkeys(needs))
+
+
+def former_ids(record: Record) -> list[str]:
+    """The other ids under which this patient has been charted."""
+    ids = [record.patient, *(former for former in record.merged if not is_unmerged(record, former))]
+    for subject in ids:  # which grows, since a record that was replaced may have replaced another
+        patient = record.patient_resource(subject)
+        for link in patient.link if patient else ():
+            key = patient_key(link.other.reference)
+            if link.type == "replaces" and key and key.id not in ids and len(ids) <= MOST_FORMER_IDS:
+                ids.append(key.id)
+    return ids[1:]
+
+
+def is_unmerged(record: Record, former: str) -> bool:
+    patient = record.patient_resource(former)
+    return patient is not None and merged_into(patient) is None
+
+
+def _own_parts(record: Record, subject: str, infant: bool) -> Iterator[Part]:
+    yield from parts.OF_EVERYONE
+    in_one_search = record.holding(parts.OBSERVATIONS, subject).status
+    by_category_so_far = holding_key(parts.VITAL_SIGNS, subject) in record.holdings
+    if in_one_search == "not offered" or (in_one_search == "failed" and by_category_so_far):
+        yield from parts.IN_PLACE_OF_OBSERVATIONS
+    if infant:
+        yield parts.BIRTH
+
+
+def _of_the_mother(infant: str, pointers: Sequence[fhir.Resource]) -> Iterator[Need]:
+    encounters = [resource for resource in pointers if isinstance(resource, fhir.Encounter)]
+    own = [e for e in encounters if (key := patient_key(e.subject.reference)) and key.id == infant]
+    wholes = {relative(encounter.part_of.reference) for encounter in own} - {encounter.name for encounter in own}
+    if names := sorted(name for name in wholes if re.fullmatch(f"Encounter/{ID}", name)):
+        yield Need(parts.BIRTH_ENCOUNTER, infant, tuple(names))
+    if not mother_of(infant, encounters):
+        yield Need(parts.RELATIVES, infant)
+        if roles := sorted({role.name for role in mother_roles(infant, pointers) if re.fullmatch(ID, role.id)}):
+            yield Need(parts.MOTHER, infant, tuple(roles))
+    mother = mother_of(infant, pointers)
+    if mother and re.fullmatch(ID, mother):
+        yield from (Need(part, mother) for part in parts.OF_THE_MOTHER)
+
+
+def _of_drugs(record: Record, pointers: Sequence[fhir.Resource]) -> Iterator[Need]:
+    sent = {resource.name for resource in record.prefetched if type(resource) is fhir.Medication}
+    named, nameless = set[str](), set[str]()
+    for given in pointers:
+        if isinstance(given, fhir.MedicationAdministration) and given.status not in _NOT_GIVEN:
+            product = given.medication_reference
+            if (match := re.search(f"Medication/{ID}", product.reference)) and match[0] not in sent:
+                (named if product.display else nameless).add(match[0])
+    for part, names in ((parts.DRUG_NAMES, nameless), (parts.DRUG_DETAILS, named - nameless)):
+        if names:
+            yield Need(part, record.patient, tuple(sorted(names)))
+
+
+def _all_but_observations(record: Record) -> list[fhir.Resource]:
+    held = [r for holding in record.holdings.values() if holding.part.kind != "Observation" for r in holding.resources]
+    return held + [resource for resource in record.prefetched if type(resource) is not fhir.Observation]
+
+
+def _is_infant(patient: str, resources: Sequence[fhir.Resource], now: int) -> bool:
+    earliest = instant(now - (parts.INFANCY_DAYS + 1) * DAY)
+    births = [r.birth_date for r in resources if isinstance(r, fhir.Patient) and r.id == patient and r.birth_date]
+    # A birth date may be only a month or a year.
+    return any(born[:10] >= earliest[: len(born[:10])] for born in births)

@@ -1,0 +1,158 @@
+"""Has the monitor look at some of a round's patients. A batch may run late, twice, or on another machine."""
+
+import logging
+import random
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from cds_service import alerts
+from cds_service.fhir_client.client import FhirClient
+from cds_service.fhir_client.errors import FhirError
+from cds_service.monitor import Look, Monitor
+from cds_service.records.lookups import survivor_of
+from cds_service.records.needs import former_ids, is_unmerged
+from cds_service.records.reader import Purpose, RecordReader
+from cds_service.records.record import Record
+from cds_service.service import Service
+from cds_service.store.patients import PatientRow
+from cds_service.watch.write_back import write_back
+from fhir_mappings.charts import merged_into
+from models.chart.chart import Chart
+from models.chart.measures import DAY
+from models.errors import InputError
+
+log = logging.getLogger(__name__)
+
+RESOURCES_AT_ONCE = 30_000
+"""How much of a batch is in memory together: all of it with hourly vital signs, one patient with a monitor's."""
+SAVE_EVERY_SECONDS = 5
+_fetchers = ThreadPoolExecutor(8, "round")
+
+
+class Refreshed(NamedTuple):
+    """What is left of a record once it has been read."""
+
+    chart: Chart
+    packed: bytes
+    size: int
+    has_backlog: bool
+    is_whole: bool
+
+
+def paced_client(service: Service) -> FhirClient:
+    if service.fhir is None:
+        raise InputError("no FHIR server is set: give fhir_url, or SEPSIS_CDS_FHIR_URL")
+    rate = service.settings.fhir_requests_per_second
+    return service.fhir.paced(partial(service.store.rounds.wait_for_turn, rate)) if rate else service.fhir
+
+
+def run_batch(service: Service, round_id: str, purpose: Purpose, ids: Sequence[str]) -> None:
+    Batch(service, _reader(service, round_id), purpose).run(ids)
+
+
+@lru_cache(2)
+def _reader(service: Service, round_id: str) -> RecordReader:
+    """One for each round, so that what a batch learns of the server spares the next."""
+    return Monitor(service).reader(paced_client(service), _fetchers)
+
+
+class Batch:
+    def __init__(self, service: Service, reader: RecordReader, purpose: Purpose) -> None:
+        self._service, self._monitor, self._reader = service, Monitor(service), reader
+        self._purpose: Purpose = purpose
+        self._survivors: set[str] = set()
+
+    def run(self, ids: Sequence[str]) -> None:
+        for group in self._groups(ids):
+            self._look_at(group)
+        for survivor in sorted(self._survivors):
+            self._look_at([survivor])
+
+    def _groups(self, ids: Sequence[str]) -> Iterator[list[str]]:
+        """Short records first. Otherwise in a new order each time, so that no one is always behind a failing one."""
+        sizes = self._service.store.copies.sizes(ids)
+        group, total = list[str](), 0
+        for patient in sorted(random.sample(ids, len(ids)), key=lambda one: sizes.get(one, 0) > RESOURCES_AT_ONCE / 10):
+            if group and total + sizes.get(patient, 0) > RESOURCES_AT_ONCE:
+                yield group
+                group, total = [], 0
+            group.append(patient)
+            total += sizes.get(patient, 0)
+        yield group
+
+    def _look_at(self, ids: Sequence[str]) -> None:
+        """Saves as it goes, so that no alert waits for the slowest record."""
+        began, save_at = self._monitor.now(), time.monotonic() + SAVE_EVERY_SECONDS
+        waiting: list[Refreshed] = []
+        for record in self._reader.refresh(self._monitor.stored_records(ids), self._purpose):
+            if not self._follow_merges(record):
+                chart = self._monitor.chart(record, self._reader.client.bases)
+                waiting.append(Refreshed(chart, record.pack(), record.size, record.has_backlog, not record.gaps()))
+            del record
+            if time.monotonic() > save_at or sum(one.size for one in waiting) > RESOURCES_AT_ONCE:
+                self._save(waiting, began)
+                waiting, save_at = [], time.monotonic() + SAVE_EVERY_SECONDS
+        self._save(waiting, began)
+
+    def _follow_merges(self, record: Record) -> bool:
+        """Returns whether the patient has gone on under another id."""
+        if survivor := survivor_of(self._reader.client, record.patient_resource()):
+            alerts.merge(self._service, record.patient, survivor)
+            self._survivors.add(survivor)
+            return True
+        for former in record.merged:
+            if is_unmerged(record, former):
+                alerts.unmerge(self._service, former)
+        for former in set(former_ids(record)) - set(record.merged):
+            replaced, own = record.patient_resource(former), record.patient_resource()
+            if replaced and merged_into(replaced) == record.patient and own and merged_into(own) is None:
+                alerts.merge(self._service, former, record.patient)
+        return False
+
+    def _save(self, refreshed: Sequence[Refreshed], began: int) -> None:
+        if not refreshed:
+            return
+        service, store = self._service, self._service.store
+        looks = self._monitor.assess([one.chart for one in refreshed], began)
+        leaving, standing = [], []
+        with self._monitor.locked(service.server, [look.assessment.patient for look in looks]) as (db, rows):
+            for row, look, one in zip(rows, looks, refreshed, strict=True):
+                if row.rostered_by is None:  # they left while this batch was waiting or under way
+                    continue
+                if self._has_left(row, one):
+                    leaving.append(row.id)
+                    continue
+                row.watched = True
+                store.copies.save(db, row.key, one.packed, one.size, has_backlog=one.has_backlog)
+                if self._monitor.save(db, row, look):
+                    standing.append((row, look))
+            store.copies.save_offers(db, self._reader.offers.take_news())
+        for patient in leaving:
+            alerts.end_watch(service, service.server, patient, "left")
+        for row, look in standing if service.writes_back else ():
+            self._write_back(row, look)
+
+    def _has_left(self, row: PatientRow, refreshed: Refreshed) -> bool:
+        chart, roster, now = refreshed.chart, self._service.settings.roster, self._monitor.now()
+        if chart.patient.died is not None and chart.patient.died <= now:
+            return True
+        if roster == "encounters" or not refreshed.is_whole:  # that roster sees to discharges itself
+            return False
+        times = chart.readings["time"]
+        last_sign = max(int(times[times <= now].max(initial=0)), row.seen_at or 0)
+        if any(spell.end > now for spell in chart.spells):
+            return False
+        discharged = max((spell.end for spell in chart.spells), default=None)
+        if discharged is None:
+            return roster == "hooks" and now - (row.seen_at or 0) > DAY
+        # Whoever was charted, or seen in a hook, after the last discharge is still about, for a day.
+        return last_sign <= discharged or now - last_sign > DAY
+
+    def _write_back(self, row: PatientRow, look: Look) -> None:
+        try:
+            write_back(self._service, self._reader.client, row, look.assessment)
+        except FhirError as error:
+            log.warning("a RiskAssessment was not written: %s", error)

@@ -1,0 +1,90 @@
+"""Brings the stored roster into line with the server's: who joins the watch, who leaves it, and who was merged."""
+
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+from cds_service import alerts
+from cds_service.fhir_client.client import FhirClient
+from cds_service.fhir_client.errors import FhirError, UnreachableError
+from cds_service.monitor import Monitor
+from cds_service.records.lookups import read_patient, survivor_of
+from cds_service.service import Service
+from cds_service.watch.roster import Whereabouts, read_roster, whereabouts
+from models.chart.measures import DAY
+
+SAVED_AT_ONCE = 50
+
+
+class Enrolment(NamedTuple):
+    gap: str | None = None
+    """Why patients may be missing from the watch, in any number."""
+    warning: str | None = None
+    """What the operators must be told at once, since the server answers as if all were well."""
+
+
+def enrol(service: Service, client: FhirClient) -> Enrolment:
+    settings, patients = service.settings, service.store.patients
+    if settings.roster == "hooks":
+        return Enrolment()
+    roster, merges, before = read_roster(client, settings, service.now()), patients.merges(), patients.roster()
+    listed: dict[str, list[str]] = {}
+    for patient, holders in roster.patients.items():
+        survivor = merges.get(patient, patient)
+        listed[survivor] = sorted({*holders, *listed.get(survivor, ())})
+    _save(service, {patient: holders for patient, holders in listed.items() if before.get(patient) != holders})
+
+    warning = roster.warning
+    if roster.gap:
+        return Enrolment(roster.gap, warning)
+    try:
+        absent = Counter(_settle(service, client, one, before[one], listed) for one in sorted(before.keys() - listed))
+    except UnreachableError as error:
+        return Enrolment(str(error), warning)
+    if kept := absent["still in"] + absent["cannot tell"]:
+        short = f"the search for inpatients lacks {kept} whose own Encounter does not say that they have left"
+        is_at_fault = absent["still in"] or not listed
+        return Enrolment(short if is_at_fault else None, f"{short}. They are still watched; new patients may not be")
+    return Enrolment(None, warning)
+
+
+def _settle(
+    service: Service, client: FhirClient, patient: str, rostered_by: list[str], listed: Collection[str]
+) -> Whereabouts | None:
+    """For a patient whom the roster no longer lists. None if it does, under the id that they were merged into."""
+    survivor = None
+    with suppress(FhirError):
+        survivor = survivor_of(client, read_patient(client, patient))
+    if survivor:
+        alerts.merge(service, patient, survivor)
+        if survivor in listed:
+            return None
+        patient = survivor
+    found: Whereabouts = "left"  # a Group or a List is read by its id, and so does not come back short
+    if service.settings.roster == "encounters":
+        [copy] = service.store.copies.load([patient])
+        found = whereabouts(client, service.settings, [patient, *copy.merged], rostered_by, service.now())
+    if found == "left" or (found == "cannot tell" and not _is_still_charted(service, patient)):
+        alerts.end_watch(service, service.server, patient, "left")
+        return "left"
+    return found
+
+
+def _is_still_charted(service: Service, patient: str) -> bool:
+    """Or else one whose Encounter was deleted would be watched for ever."""
+    with service.store.database.reading() as db:
+        [row] = service.store.patients.load(db, service.server, [patient])
+    if row.listing is None:
+        return row.alert.open_episode is not None
+    last_sign = row.listing.vitals_at or row.listing.trend[0][0]
+    return service.now() - last_sign <= DAY
+
+
+def _save(service: Service, rostered_by: dict[str, list[str]]) -> None:
+    ids = list(rostered_by)
+    for start in range(0, len(ids), SAVED_AT_ONCE):
+        with Monitor(service).locked(service.server, ids[start : start + SAVED_AT_ONCE]) as (db, rows):
+            for row in rows:
+                row.rostered_by = rostered_by[row.id]
+                service.store.patients.save(db, row)
