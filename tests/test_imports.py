@@ -1,5 +1,6 @@
 """What the three packages import, wherever in a file they do it. pyproject.toml has the rules between layers."""
 
+import graphlib
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -39,3 +40,8 @@ def test_a_library_has_a_floor_and_a_pin_that_agree(requirement):
     assert ">=" in str(requirement.specifier)
     assert versions
     assert all(version in requirement.specifier for version in versions)
+
+
+def test_no_import_runs_in_a_circle(graph):
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    graphlib.TopologicalSorter(imports).prepare()  # raises CycleError, which lists the circle
