@@ -89,8 +89,7 @@ def _readiness(service: Service) -> tuple[dict[str, object], int]:
 
 def _as_outcome(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        too_large = f"the body is over {MOST_BODY_BYTES // 2**20} MiB"
-        error = HookError(error.code or 500, too_large if error.code == 413 else error.name)
+        error = HookError(error.code or 500, error.name)
     elif not isinstance(error, HookError):
         log.error("a request failed", exc_info=error)
         error = HookError(

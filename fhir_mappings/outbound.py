@@ -79,7 +79,7 @@ def service_request(patient: str, encounter: str | None, codes: Sequence[str], l
 def chart_resources(chart: Chart, shift: int = 0) -> Iterator[tuple[int, Json]]:
     """A chart as test data, `shift` seconds later, each resource with the time at which it appears.
 
-    Ids do not depend on the shift, so that loading a spell again moves it and makes no second copy.
+    Ids do not depend on the shift, so that loading a stay again moves it and makes no second copy.
     """
     patient, subject = chart.patient, {"reference": f"Patient/{chart.patient.id}"}
     person: Json = {"resourceType": "Patient", "id": patient.id, "meta": _TEST_DATA, "gender": patient.sex or "unknown"}

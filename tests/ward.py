@@ -324,7 +324,7 @@ def until(condition, seconds=60):
         try:
             if result := condition():
                 return result
-        except requests.ConnectionError:
+        except (requests.ConnectionError, requests.Timeout):
             pass
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.1)

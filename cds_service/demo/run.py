@@ -84,7 +84,7 @@ def run_demo(port: int, data: Path | None, packs: list[Path]) -> None:
         stack.callback(scheduler.stop, wait=True)
         _show(service, str(settings.public_url), simulated=data is None)
         while True:
-            time.sleep(3600)
+            time.sleep(0.5)  # a signal that another thread receives does not end a longer sleep
 
 
 def _admit(stand_in: StandIn, data: Path | None, now: int) -> None:

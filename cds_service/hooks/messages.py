@@ -20,7 +20,15 @@ STORE_WAIT_SECONDS = 2
 """After that a hook goes on without the store."""
 MOST_PREFETCH_KEYS = 100
 
-_ISSUE_CODES = {400: "invalid", 401: "login", 403: "forbidden", 404: "not-found", 412: "incomplete", 413: "too-long"}
+_ISSUE_CODES = {
+    400: "invalid",
+    401: "login",
+    403: "forbidden",
+    404: "not-found",
+    408: "timeout",
+    412: "incomplete",
+    413: "too-long",
+}
 
 
 class HookError(Exception):

@@ -89,13 +89,16 @@ class Batch:
         waiting: list[Refreshed] = []
         for record in self._reader.refresh(self._monitor.stored_records(ids), self._purpose):
             if not self._follow_merges(record):
-                chart = self._monitor.chart(record, self._reader.client.bases)
-                waiting.append(Refreshed(chart, record.pack(), record.size, record.has_backlog, not record.gaps()))
-            del record
+                waiting.append(self._refreshed(record))
+            del record  # or it would stay in memory while the next is read
             if time.monotonic() > save_at or sum(one.size for one in waiting) > RESOURCES_AT_ONCE:
                 self._save(waiting, began)
                 waiting, save_at = [], time.monotonic() + SAVE_EVERY_SECONDS
         self._save(waiting, began)
+
+    def _refreshed(self, record: Record) -> Refreshed:
+        chart = self._monitor.chart(record, self._reader.client.bases)
+        return Refreshed(chart, record.pack(), record.size, record.has_backlog, is_whole=not record.gaps())
 
     def _follow_merges(self, record: Record) -> bool:
         """Returns whether the patient has gone on under another id."""

@@ -1,7 +1,7 @@
 """What was known about some patients at some moments. Every model reads charts through this, and only this.
 
 A snapshot has a row for each pair of chart and moment. A hook makes one row, a round one for each patient, and
-training one for each hour of many spells. A reading is paired with every row that can see it, from the moment it was
+training one for each hour of many stays. A reading is paired with every row that can see it, from the moment it was
 known until it leaves the look-back window, so that no question can be answered from the future.
 """
 
