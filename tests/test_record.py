@@ -256,6 +256,12 @@ class TestALongRecord:
         assert (here.tiers()["p0"], here.tally.incomplete) == ("low", 0)
         assert len(here.store.copies.with_backlog()) == 2
 
+    def test_by_the_minute_comes_back_whole_from_the_stored_copy(self, here, feed):
+        feed.ids, feed.every, feed.page_size = ["p1"], 180, 1000
+        first = here.poll()
+        feed.served = 0
+        assert (here.poll(), feed.served < 100) == (first, True)
+
     def test_is_read_from_a_server_that_refuses_a_second_date(self, here, feed):
         feed.fault = lambda: ("", 400) if len(request.args.getlist("date")) > 1 else None
         assert (here.tiers(), here.tally.incomplete) == ({"p0": "low", "p1": "intermediate"}, 0)

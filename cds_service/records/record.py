@@ -10,9 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from cds_service.records.parts import BEDSIDE, OBSERVATIONS, PARTS, PATIENT, VITAL_SIGNS, Part
+from cds_service.records.sharing import Sharing
 from fhir_mappings import resources as fhir
 
 Status = Literal["read", "not offered", "failed"]
+_LONG_COPY_BYTES = 2**21
 
 
 class Backlog(msgspec.Struct):
@@ -70,7 +72,8 @@ class Record:
         """A copy that cannot be read is fetched again."""
         holdings = []
         with suppress(zlib.error, msgspec.DecodeError):
-            holdings = _decode(zlib.decompress(packed or b""))
+            stored = zlib.decompress(packed or b"")
+            holdings = _decode(stored) if len(stored) < _LONG_COPY_BYTES else _decode_long(stored)
         return cls(patient, (holding for holding in holdings if holding.part_name in PARTS), merged)
 
     def pack(self) -> bytes:
@@ -121,6 +124,19 @@ class Record:
 
 
 _decode = msgspec.msgpack.Decoder(list[Holding]).decode
+_decode_resource = msgspec.msgpack.Decoder(fhir.Resource).decode
+
+
+def _decode_long(stored: bytes) -> list[Holding]:
+    """Slower, but a resource at a time, so that what they repeat is never in memory all at once."""
+    holdings, sharing = [], Sharing()
+    for fields in msgspec.msgpack.decode(stored, type=list[dict[str, msgspec.Raw]]):
+        encoded = (
+            msgspec.msgpack.decode(fields.pop("resources"), type=list[msgspec.Raw]) if "resources" in fields else []
+        )
+        holding = msgspec.msgpack.decode(msgspec.msgpack.encode(fields), type=Holding)
+        holdings.append(replace(holding, resources=[sharing.shared(_decode_resource(one)) for one in encoded]))
+    return holdings
 
 
 def holding_key(part: Part, subject: str) -> str:

@@ -9,6 +9,7 @@ from cds_service.fhir_client.client import FhirClient, Found, Query, Stop
 from cds_service.fhir_client.errors import FhirError, RefusedError
 from cds_service.records import parts
 from cds_service.records.record import Backlog, Holding, by_identity, identity
+from cds_service.records.sharing import Sharing
 from cds_service.records.vanished import search_came_short
 from fhir_mappings import resources as fhir
 from fhir_mappings.times import UnreadableError, instant, seconds
@@ -34,6 +35,7 @@ class WholeSearch:
         else:
             self._backlog = Backlog(now, now - now % HOUR, now - HOUR, now, set(self._resources))
         self._in_stretches = self._resumed
+        self._sharing = Sharing()
 
     def read(self, seconds_allowed: float) -> Holding:
         """Raises only if it has nothing to show. No new stretch is begun after `seconds_allowed`."""
@@ -96,7 +98,10 @@ class WholeSearch:
             found = self._client.search(self._part.kind, query | also, stop)
             fresh = by_identity(found.resources)
             # What has come again unchanged is let go at once, or a long part would be in memory twice.
-            self._resources |= {name: one for name, one in fresh.items() if self._resources.get(name) != one}
+            changed = {name: one for name, one in fresh.items() if self._resources.get(name) != one}
+            if self._in_stretches:
+                changed = {name: self._sharing.shared(one) for name, one in changed.items()}
+            self._resources |= changed
             self._backlog.unconfirmed -= fresh.keys()
             results.append(found)
         return next((found for found in results if found.gap), results[0])

@@ -15,7 +15,7 @@ from cds_service.store.schema import census, episodes, events, patients, secrets
 from cds_service.store.troubles import Troubles
 from models.chart.measures import DAY
 
-DELETED_AT_ONCE = 500
+DELETED_AT_ONCE = 200
 
 
 class Store:
@@ -60,4 +60,4 @@ class Store:
                 db.execute(delete(identifier.table).where(identifier.in_(some), condition))
             if len(some) < DELETED_AT_ONCE:
                 return
-            time.sleep(0.1)
+            time.sleep(0.05)
