@@ -3,11 +3,13 @@
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from cds_service.records.record import Record
 from cds_service.service import Service
 from cds_service.store.events import Action, Event, new_id
 from cds_service.store.outbox import Page
 from cds_service.store.patients import PatientRow, key_of
 from models.assessment import Assessment
+from models.chart.measures import DAY, HOUR
 from models.policy import episodes
 from models.policy.episodes import Alert, Answer, Ending, Episode, Signal
 
@@ -61,11 +63,19 @@ def end_watch(service: Service, server: str, patient: str, ending: Ending) -> No
         _strike_off(service, db, row)
 
 
+def is_a_day_past(row: PatientRow, moment: int, now: int) -> bool:
+    """For ending a watch by time alone. The clock may have leapt, so the first look after a silence closes no alert."""
+    after_a_silence = now - (row.assessed_at or now) > episodes.LONGEST_UNSEEN_HOURS * HOUR
+    return now - moment > DAY and not (after_a_silence and row.alert.open_episode)
+
+
 def merge(service: Service, patient: str, survivor: str) -> None:
-    """The place on the roster and the open episode pass to the record that survives."""
+    """The place on the roster, the stored copy and the open episode pass to the record that survives."""
     store, server = service.store, service.server
     earlier = [one for one, into in store.patients.merges().items() if into == patient and one != survivor]
     ids = [patient, survivor, *earlier]
+    copies = [Record.unpack(*copy) for copy in store.copies.load([patient, survivor])]
+    joined = Record(survivor, (holding for copy in copies for holding in copy.holdings.values()))
     with store.database.writing(*(key_of(server, one) for one in ids)) as db:
         old, new, *older = store.patients.load(db, server, ids)
         # Of two open episodes, one that is waiting for an answer must be the one that goes on.
@@ -83,6 +93,7 @@ def merge(service: Service, patient: str, survivor: str) -> None:
             _close(service, db, old, "merged")
         if old.rostered_by is not None:
             new.rostered_by = sorted({*old.rostered_by, *(new.rostered_by or ())})
+            store.copies.save(db, new.key, joined.pack(), joined.size, has_backlog=joined.has_backlog)
         new.seen_at = max(new.seen_at or 0, old.seen_at or 0) or None
         new.merged_into = None
         for row in (old, *older):
@@ -127,11 +138,7 @@ def _is_paged_under_another_address(service: Service, db: Connection, row: Patie
     twins = service.store.patients.namesakes(db, row)
     if service.is_unlisted(row.server):
         return any(twin.server == service.server for twin in twins)  # whose own rings are paged
-    return (
-        ringing.rings == 1
-        and row.server == service.server
-        and any(
-            service.is_unlisted(twin.server) and twin.alert.ringing_episode and twin.alert.ringing_episode.paged
-            for twin in twins
-        )
-    )
+    if row.server != service.server or ringing.rings > 1:
+        return False
+    # The hook came before the round. A reminder that is still to go shows that its page went out just now.
+    return any(service.is_unlisted(twin.server) and service.store.outbox.has_reminder(db, twin.key) for twin in twins)

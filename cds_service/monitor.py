@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
-from sqlalchemy.exc import SQLAlchemyError
 
 from cds_service import alerts
 from cds_service.fhir_client.client import FhirClient
@@ -19,7 +18,7 @@ from cds_service.records.reader import RecordReader
 from cds_service.records.record import Record
 from cds_service.service import Service
 from cds_service.store.database import WAIT_SECONDS
-from cds_service.store.listing import VITAL_SIGNS, Listing
+from cds_service.store.listing import VITAL_MEASURES, Listing
 from cds_service.store.patients import PatientRow, key_of
 from fhir_mappings.charts import to_chart
 from models.assess import assess
@@ -30,8 +29,11 @@ from models.chart.readings import READING
 
 log = logging.getLogger(__name__)
 
+Saved = Literal["stands", "overtaken", "passed over"]
+"""What became of an assessment."""
+
 FAULT = "a fault in the service kept the record from being read"
-_VITAL_SIGNS = np.isin(np.arange(len(INDEX)), [INDEX[name] for name in VITAL_SIGNS])
+_IS_VITAL = np.isin(np.arange(len(INDEX)), [INDEX[name] for name in VITAL_MEASURES])
 
 
 class Look(NamedTuple):
@@ -42,6 +44,10 @@ class Look(NamedTuple):
     began: int
     """Before anything was read."""
 
+    @property
+    def is_faulty(self) -> bool:
+        return FAULT in self.assessment.gaps
+
 
 class Monitor:
     def __init__(self, service: Service, clock: Callable[[], datetime] | None = None) -> None:
@@ -50,13 +56,9 @@ class Monitor:
     def now(self) -> int:
         return int(self._clock().timestamp())
 
-    def reader(self, client: FhirClient, threads: Executor, *, hook_token: bool = False) -> RecordReader:
+    def reader(self, client: FhirClient, threads: Executor) -> RecordReader:
         service = self._service
-        try:
-            given = self._store.copies.offers()
-        except SQLAlchemyError:
-            given = self._store.copies.last_offers
-        offers = Offers(given, hook_token=hook_token)
+        offers = Offers(self._store.copies.offers(), hook_token=client.has_hook_token)
         return RecordReader(client, service.vocabulary, offers, threads, self.now, service.settings.full_read_hours)
 
     def stored_records(self, ids: Sequence[str]) -> list[Record]:
@@ -106,21 +108,21 @@ class Monitor:
         with self._store.database.writing(*(key_of(server, patient) for patient in ids), wait=wait) as db:
             yield db, self._store.patients.load(db, server, ids)
 
-    def save(self, db: Connection, row: PatientRow, look: Look, *, by_hook: bool = False) -> bool:
-        """Advances the episode and saves `row`. Returns whether the assessment is now the one that stands."""
+    def save(self, db: Connection, row: PatientRow, look: Look, *, by_hook: bool = False) -> Saved:
+        """Advances the episode and saves `row`."""
         assessment, patients = look.assessment, self._store.patients
         row.born = look.chart.patient.born or row.born
         if _is_overtaken(row, look, self.now()):
             patients.save(db, row)
-            return False
+            return "overtaken"
         alerts.advance(self._service, db, row, assessment)
         if by_hook and _says_less(row, assessment):
             patients.save(db, row)
-            return False
+            return "passed over"
         row.assessed_at = int(assessment.at.timestamp())
         row.listing = Listing.of(assessment, _charted_since(look.chart), row.listing)
         patients.save(db, row, assessment)
-        return True
+        return "stands"
 
 
 def unread_chart(patient: str, why: str) -> Chart:
@@ -148,5 +150,5 @@ def _is_lower(assessment: Assessment, row: PatientRow) -> bool:
 
 
 def _charted_since(chart: Chart) -> int | None:
-    times = chart.readings["time"][_VITAL_SIGNS[chart.readings["measure"]]]
+    times = chart.readings["time"][_IS_VITAL[chart.readings["measure"]]]
     return int(times.min()) if len(times) else None

@@ -1,6 +1,7 @@
 """Tells the operators when the watch itself is failing: once when a trouble begins, and once when it is over."""
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -32,20 +33,22 @@ _OVER: dict[TroubleKind, str] = {
 }
 
 
-def report(service: Service, kind: TroubleKind, text: str | None, *, patience: float = 0, wait: float = 10) -> None:
-    """`text` is None when all is well. It is logged at once, and paged when it has lasted for `patience` seconds."""
+def report(service: Service, kind: TroubleKind, text: str | None, *, page_after: float = 0, wait: float = 10) -> None:
+    """`text` is None when all is well. It is logged at once, and paged when it has lasted for `page_after` seconds."""
     store, now = service.store, service.now()
     if text is None and kind not in store.troubles.current():
         return
     with store.database.writing("troubles", wait=wait) as db:
         before = store.troubles.load(db).get(kind)
         paged = before is not None and before.paged
+        if before and text and kind == "roster" and _without_counts(text) != _without_counts(before.text):
+            paged = False  # something else is wrong with it now
         if text is None:
             store.troubles.remove(db, kind)
             page = _OVER[kind] if paged else None
         else:
             since = min(before.since, now) if before else now
-            page = text if not paged and service.settings.pages and now - since >= patience else None
+            page = text if not paged and service.settings.pages and now - since >= page_after else None
             store.troubles.save(db, Trouble(kind, text, since, now, paged or page is not None))
         if page and service.settings.pages:
             store.outbox.add(db, Page(new_id(), "trouble", None, "", page, now))
@@ -86,6 +89,10 @@ def note_unlisted_server(service: Service, server: str) -> None:
             " patients are assessed from the prefetch alone. If it is this site's server, add it to fhir_aliases."
         )
         report(service, "unlisted_server", text, wait=1)
+
+
+def _without_counts(text: str) -> str:
+    return re.sub(r"\d+", "", text)
 
 
 def _is_laboratory_silent(listings: Sequence[Listing], now: int) -> bool:

@@ -52,8 +52,8 @@ def to_chart(
 
     if (source := draft.patient_source) is not None and isinstance(patient := found[source], fhir.Patient):
         doubt_death(draft, patient, source)
-        if survivor := merged_into(patient):
-            gaps = [*gaps, f"this record was merged into Patient/{survivor}"]
+        if merged_into(patient):
+            gaps = [*gaps, "this record was merged into another"]  # which is not named, since a gap may be logged
         if strangers:
             strangers = _read_mother(draft, patient, strangers, bases)
     for source in strangers:

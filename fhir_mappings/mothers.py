@@ -29,7 +29,7 @@ _NOT_HERS_TO_GIVE = frozenset({INDEX["birth_weight"], INDEX["apgar_5"]})  # on h
 _NOT_LISTED = frozenset({"unknown code", "unknown drug", "unknown unit"})
 
 
-class _Dose(NamedTuple):
+class _MothersDose(NamedTuple):
     time: int
     drug: str
     source: int
@@ -107,21 +107,21 @@ def _bring_temperatures(mother: Draft, infant: Draft, born: int, born_by: int) -
             infant.add("maternal_temperature", reading.value, reading.source, reading.known)
 
 
-def _doses_in_labour(mother: Draft, born: int) -> list[_Dose]:
+def _doses_in_labour(mother: Draft, born: int) -> list[_MothersDose]:
     """Earliest first. A course that stopped more than one dose's interval before the birth gave no cover."""
     drugs = list(mother.notes)
     doses, covering = [], set()
     for reading in mother.rows:
         if reading.measure == INDEX["antibiotic"] and born - 2 * LABOUR_HOURS * HOUR <= reading.time <= born:
             drug = drugs[reading.note]
-            doses.append(_Dose(reading.time, drug, reading.source))
+            doses.append(_MothersDose(reading.time, drug, reading.source))
             hours_between_doses = 24 if drug in _ONCE_A_DAY else 8
             if reading.until >= born - hours_between_doses * HOUR:
                 covering.add(drug)
     return sorted(dose for dose in doses if dose.drug in covering)
 
 
-def _bring_antibiotics(doses: Sequence[_Dose], infant: Draft, born: int) -> None:
+def _bring_antibiotics(doses: Sequence[_MothersDose], infant: Draft, born: int) -> None:
     """Of several readings at one time the largest counts here, which is that of the earliest dose."""
     given = set()
     for time, drug, source in doses:

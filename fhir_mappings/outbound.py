@@ -125,13 +125,17 @@ def _observation(measure: Measure, value: float, time: int, known: int) -> Json:
     loinc = CODES[measure.name].loinc.split() if measure.name in CODES and measure.kind != "monitor" else []
     coding = {"system": LOINC, "code": loinc[0]} if loinc else {"system": OWN, "code": measure.name}
     quantity = {"value": round(value, measure.decimals), "unit": measure.unit, "system": _UCUM, "code": measure.unit}
+    result: Json = {"status": "final", "valueQuantity": quantity}
+    if measure.name == "blood_culture":  # that it was drawn. With any value, it would read back as having grown
+        result = {"status": "registered"}
+    elif not measure.unit:
+        result = {"status": "final", "valueBoolean": bool(value)}
     return {
         "resourceType": "Observation",
         "meta": _TEST_DATA,
-        "status": "final",
         "category": [{"coding": [{"system": f"{_TERMINOLOGY}/observation-category", "code": category}]}],
         "code": {"coding": [coding], "text": measure.label},
         "effectiveDateTime": instant(time),
         **({"issued": instant(known)} if known > time else {}),
-        **({"valueQuantity": quantity} if measure.unit else {"valueBoolean": bool(value)}),
+        **result,
     }

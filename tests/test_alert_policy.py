@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.chart.measures import HOUR
-from models.policy.episodes import QUIET_HOURS, RECOVERY_HOURS, Alert, Signal, answered, step
+from models.policy.episodes import QUIET_HOURS, RECOVERY_HOURS, Alert, Signal, answered, closed, step
 
 TIER = {"H": "high", "I": "intermediate", "L": "low", "U": "unknown", "p": "intermediate"}
 CALM = "L" * (RECOVERY_HOURS + 1)
@@ -23,7 +23,7 @@ def events(course, answer="accepted", **from_hour):
         state, event = step(state, Signal((1000 + hour) * HOUR, TIER[letter], letter != "p", **fields), f"e{hour}")
         found |= {hour: event} if event else {}
         if state.ringing_episode and answer:
-            state = answered(state, answer, state.known.at)
+            state = answered(state, answer, state.briefing.at)
     return found
 
 
@@ -99,3 +99,10 @@ def test_quiet_given_on_a_clock_that_ran_ahead_is_no_longer_for_it():
     alert, change = step(alert, Signal(HOUR, "high"), "b")
     assert (change, alert.episode.opened_at) == (None, HOUR)
     assert step(alert, Signal(2 * HOUR, "high"), "c")[1] == "reminded"
+
+
+def test_shock_in_an_earlier_stay_does_not_keep_a_new_one_from_ringing():
+    shock, month = frozenset({"shock"}), 720 * HOUR
+    alert = closed(step(Alert(), Signal(HOUR, "high", concerns=shock), "a")[0], "left", 2 * HOUR)
+    alert = answered(step(alert, Signal(month, "high"), "b")[0], "accepted", month)
+    assert step(alert, Signal(month + HOUR, "high", concerns=shock), "c")[1] == "worsened"

@@ -142,8 +142,12 @@ def try_seed(seed, start_site, put, set_fault, place):
     here.hours = 0
     early = {id for id in people if draw.random() < 0.4}
     put([r for id, (base, illness) in people.items() for _, r in base + (illness if id in early else [])])
+    with_token = draw.random() < 0.3
+    token = {"fhirServer": here.settings.fhir_url, "fhirAuthorization": {"access_token": "users"}} if with_token else {}
     if draw.random() < 0.8:
         here.poll()
+        for id in people if with_token else ():
+            here.card(id, **token)
     put([resource for id, (_, illness) in people.items() if id not in early for _, resource in illness])
     faults.update(failing | never)
     has_given = set(given)
@@ -159,7 +163,7 @@ def try_seed(seed, start_site, put, set_fault, place):
         tiers = {}
         for id in people:
             sent = a_prefetch(draw, id, *people[id])
-            reply = here.call(id, prefetch=sent)
+            reply = here.call(id, prefetch=sent, **token)
             assert reply.status_code in (200, 412)
             card = reply.json["cards"][0] if reply.status_code == 200 else None
             found = in_card(card) if card else {"tier": "unknown"}

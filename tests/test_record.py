@@ -14,7 +14,9 @@ from ward import (
     WELL,
     admitted,
     ago,
+    assessed,
     bundle,
+    chart_of,
     charted,
     coded,
     culture,
@@ -22,12 +24,16 @@ from ward import (
     encounter,
     hook_call,
     in_card,
+    latest,
     observation,
     prefetch,
     stored,
+    ventilated,
 )
 
+from cds_service import monitor
 from cds_service.records import reader
+from fhir_mappings.outbound import chart_resources
 
 NEUTROPENIC = [observation("temperature", 38.6, hours=0.2), observation("neutrophils", 0.1, hours=2, category=None)]
 
@@ -99,6 +105,33 @@ class TestAHook:
         found = [in_card(here.card(id, **token)) for id in ("p1", "well")]
         assert [(one["tier"], one["not_offered"]) for one in found] == [("high", ["drugs"]), ("low", ["drugs"])]
 
+    @pytest.mark.parametrize("status", [403, 404])
+    def test_with_a_token_that_results_are_hidden_from_keeps_what_the_watch_has(self, site, server, status):
+        server.put([*admitted("p1"), *NEUTROPENIC])
+        here = site(fhir_url=server.url)
+        here.poll()
+        server.fault = lambda: {"Observation": bundle([], total=0), "Observation/": ("", status)}.get(
+            request.path[6:18]
+        )
+        found = in_card(here.card(fhirServer=server.url, fhirAuthorization={"access_token": "narrow"}))
+        assert (found["tier"], "left out some" in found["gaps"][0]) == ("high", True)
+
+    def test_that_a_round_overtakes_shows_the_higher_tier(self, site, server):
+        server.put(admitted("p1"))
+        here, other = site(fhir_url=server.url), site(fhir_url=server.url)
+        here.hours, other.hours = 0, 0.01
+        assess = monitor.assess
+
+        def round_meanwhile(*arguments):
+            patch.undo()
+            server.put(NEUTROPENIC, 0)
+            other.poll()
+            here.hours = 0.02
+            return assess(*arguments)
+
+        (patch := pytest.MonkeyPatch()).setattr(monitor, "assess", round_meanwhile)
+        assert in_card(here.card())["tier"] == "high"
+
     def test_for_a_patient_whom_the_server_lacks_takes_no_empty_search_for_an_answer(self, site, server):
         sent = prefetch(WELL)
         assert in_card(site(fhir_url=server.url).card(prefetch=sent))["tier"] == "low"
@@ -150,18 +183,21 @@ class TestARefusal:
         here = site(fhir_url=server.url)
         here.poll()
         server.fault = lambda: ("", 400) if "Observation" in request.path and "category" not in request.args else None
-        assert in_card(here.card(prefetch=prefetch(WELL)))["tier"] == "unknown"
+        assert in_card(here.card(prefetch=prefetch(WELL)))["tier"] != "low"
+        server.put(charted(SHOCK, 0.1, "other"), 0)
+        assert here.tiers() == {"other": "high"}  # by category
         server.fault = lambda: None
         assert in_card(here.card())["tier"] == "high"
 
     def test_that_has_lasted_a_week_means_that_the_part_is_no_longer_offered(self, site, server):
-        server.put([*admitted("p1"), *charted(WELL, -169)])
+        server.put([*admitted("p1"), *charted(WELL, -169), ventilated()])
         here = site(fhir_url=server.url)
         here.hours = 0
         here.poll()
         refuse(server, "Procedure", ("", 403))
-        assert here.tiers() == {"p1": "unknown"}
+        assert here.poll()["p1"].gaps
         here.hours = 170
+        assert "ventilation" not in here.poll()["p1"].latest
         assert (here.tiers(), stored(here.store)["p1"].not_offered) == ({"p1": "low"}, ["procedures"])
 
 
@@ -206,6 +242,18 @@ def test_no_one_is_low_while_newer_vital_signs_are_unread(site, fields, why):
     here.hours = 0
     card = here.card(prefetch=prefetch(WELL, hours=3) | {"newer": bundle(unread)})
     assert (in_card(card)["tier"], why in card["detail"]) == ("unknown", True)
+
+
+def test_a_sterile_bottle_does_not_hide_one_that_cannot_be_read():
+    bottles = [culture(9, "Escherichia coli", status="unknown"), culture(9, "No growth", status="final", issued=ago(1))]
+    assert assessed([*admitted("p1"), *bottles])["tier"] == "unknown"
+
+
+@pytest.mark.parametrize(("result", "growth"), [(None, None), ("No growth", 0), ("Escherichia coli", 1)])
+def test_a_culture_goes_to_fhir_and_back(result, growth):
+    chart = chart_of([culture(9, result)])
+    again = latest(*(resource for _, resource in chart_resources(chart)))
+    assert (again["blood_culture"], again.get("blood_culture_growth")) == (1, growth)
 
 
 def test_hundreds_of_medications_take_a_few_requests(site, server):
@@ -255,6 +303,12 @@ class TestALongRecord:
         here.settings.round_seconds = 1
         assert (here.tiers()["p0"], here.tally.incomplete) == ("low", 0)
         assert len(here.store.copies.with_backlog()) == 2
+
+    def test_is_not_asked_for_again_and_again_in_an_outage(self, here, feed, monkeypatch):
+        monkeypatch.setattr(reader, "SECONDS_FOR_A_FIRST_LOOK", 0)
+        feed.ids, refusals = ["p0"], count()
+        feed.fault = lambda: ("", 408) if feed.served > 50 and next(refusals) >= 0 else None
+        assert (here.tiers(), next(refusals) < 20) == ({"p0": "unknown"}, True)
 
     def test_by_the_minute_comes_back_whole_from_the_stored_copy(self, here, feed):
         feed.ids, feed.every, feed.page_size = ["p1"], 180, 1000

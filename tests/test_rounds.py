@@ -197,7 +197,7 @@ def test_of_a_round_and_a_hook_that_overlap_the_higher_stands(site, server, ill_
     here.poll()
 
     def hook_meanwhile():
-        if "Observation" in request.path and once and once.pop():
+        if "Observation" in request.path and "code" not in request.args and once and once.pop():
             other.card("a", prefetch=prefetch(SHOCK if ill_in == "hook" else WELL, "a", 0.1))
             server.put(charted(SHOCK, 0.1, "a") if ill_in == "round" else [], 0)
             here.hours = 0.02

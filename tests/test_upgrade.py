@@ -15,8 +15,9 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
+from flask import request
 from sqlalchemy import MetaData, create_engine
-from ward import NOW, cli, in_card, on_both_databases, stored
+from ward import NOW, cli, encounter, in_card, on_both_databases, patient, stored
 
 from cds_service.fhir_client.client import FhirClient
 from cds_service.store.patients import key_of
@@ -74,8 +75,11 @@ def test_the_audit_prints_every_event_as_it_was(upgraded, database_url):
 
 
 def test_every_alert_is_an_episode(upgraded):
-    def episodes(patient, server=SERVER):
-        found = upgraded.store.patients.episodes_of(key_of(server, patient))
+    table = metadata.tables["episodes"]
+
+    def episodes(id, server=SERVER):
+        with upgraded.store.database.reading() as db:
+            found = db.execute(table.select().where(table.c.key == key_of(server, id)).order_by("opened_at")).all()
         return [(hours_in(e.opened_at), e.rings, e.ringing, hours_in(e.closed_at), e.ending) for e in found]
 
     assert episodes("relapsed") == [(0, 1, False, 13, "recovered"), (26, 1, True, None, None)]
@@ -113,3 +117,11 @@ def test_feedback_on_a_card_from_before_answers_its_own_ring_and_no_other(upgrad
 def test_a_part_that_the_server_used_to_give_is_missed(upgraded, server):
     server.fault = lambda: ("", 403)
     assert "drugs" not in upgraded.poll()["well"].not_offered
+
+
+def test_the_old_copy_does_not_outlive_a_server_that_is_searched_by_category(upgraded, server):
+    server.put([patient("well"), encounter("well", id="well-stay")])
+    server.fault = lambda: (
+        ("", 400) if "Observation" in request.path and not {"category", "code"} & set(request.args) else None
+    )
+    assert upgraded.poll()["well"].latest == {}

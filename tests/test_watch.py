@@ -89,6 +89,29 @@ def test_no_one_leaves_until_their_own_encounter_says_so(ward, server, pager, re
     assert (list(ward.turn(2.2)), actions(ward)) == (["b"], ["left", "opened"])
 
 
+def test_a_new_encounter_that_the_roster_lacks_keeps_the_alert_open(ward, server):
+    stay = encounter("a")
+    server.put([patient("a"), stay, *charted(SHOCK, of="a")])
+    ward.turn()
+    server.put([stay | {"status": "finished"}, encounter("a", 0.1)], 0)
+    server.fault = lambda: bundle([]) if "status" in request.args else None
+    assert (ward.turn(0.1), actions(ward)) == ({"a": "high"}, ["opened"])
+
+
+def test_a_patient_of_another_server_on_the_roster_holds_up_no_discharge(ward, server, pager):
+    stay, foreign = encounter("a"), encounter(subject={"reference": "https://other.example/fhir/Patient/z"})
+    server.put([patient("a"), stay, foreign, *admitted("b")])
+    ward.turn()
+    server.put([stay | {"status": "finished"}], 0)
+    assert (list(ward.turn(0.1)), ward.tally.good, "fhir_aliases" in told(pager)) == (["b"], True, True)
+
+
+@on_both_databases
+def test_an_id_that_the_database_would_refuse_costs_no_one_their_alert(ward, server, pager):
+    server.put([*admitted("a", SHOCK), patient("b"), encounter("b", id="x\0y"), *charted(SHOCK, of="b")])
+    assert (ward.turn(), alert_pages(pager)) == ({"a": "high", "b": "high"}, 2)
+
+
 def test_a_patient_whose_encounter_is_gone_is_watched_for_as_long_as_they_are_charted(ward, server):
     stay = encounter("a")
     server.put([patient("a"), stay, *charted(WELL, of="a"), *admitted("b")])
@@ -162,6 +185,19 @@ class TestAMerge:
         ward.answer(card)
         assert ward.alert("new") is None
 
+    def test_keeps_the_stored_copy(self, ward, server):
+        server.put([*admitted("old", SHOCK), *admitted("new", {}), *charted(WELL, 2, "new")])
+        ward.turn()
+        server.put([patient("old", link=link("replaced-by", "new"))], 0)
+        server.fault = lambda: bundle([], total=0) if "old" in request.args.get("patient", "") else None
+        assert ward.turn(0.1) == ward.turn(0.2) == {"new": "high"}
+
+    def test_that_is_undone_gives_a_hook_its_own_patient_at_once(self, ward, server):
+        server.put([*admitted("old", SHOCK), patient("old", link=link("replaced-by", "new")), *admitted("new")])
+        ward.turn()
+        server.put([patient("old")], 0)
+        assert [in_card(ward.card(id))["patient"] for id in ("old", "new")] == ["old", "new"]
+
     def test_that_is_undone_parts_the_records_again(self, ward, server):
         server.put([*admitted("old", SHOCK), patient("old", link=link("replaced-by", "new")), *admitted("new", {})])
         assert ward.turn() == {"new": "high"}
@@ -182,6 +218,16 @@ def test_the_watch_recovers_from_a_clock_that_ran_ahead(ward, server, pager, hou
     assert in_card(ward.alert("a"))["tier"] == "high"
     assert ward.turn() == {"a": "high", "ill": "high"}
     assert (actions(ward), alert_pages(pager), ward.web.get("/readyz").status_code) == (["opened"] * 2, 2, 200)
+
+
+def test_one_round_on_a_clock_that_ran_ahead_ends_neither_an_alert_nor_its_quiet(site, server):
+    server.put([patient(), *charted(SHOCK)])
+    here = site(fhir_url=server.url, roster="hooks")
+    here.hours = 0
+    here.answer(here.alert(), "comfort-care")
+    for here.hours in (366 * 24, 0.1):
+        assert list(here.tiers()) == ["p1"]
+    assert (here.alert(), actions(here)) == (None, ["answered", "opened"])
 
 
 def test_a_lease_and_a_queue_of_requests_from_a_clock_that_ran_ahead_hold_no_one_up(site, monkeypatch):
@@ -239,6 +285,17 @@ def test_an_unlisted_address_of_our_server_is_reported_and_pages_no_one_twice(wa
     namesake = prefetch(SHOCK) | {"patient": patient(birthDate="1970-01-01")}
     ward.alert(prefetch=namesake, fhirServer="https://elsewhere.example/r4")
     ward.turn()
+    assert alert_pages(pager) == 2
+
+
+def test_a_second_row_that_was_never_paged_holds_back_no_later_page(ward, server, pager):
+    stay = encounter()
+    server.put([patient(), stay, *charted(SHOCK)])
+    ward.turn()
+    ward.alert(prefetch=prefetch(SHOCK), fhirServer="https://front.example/r4")
+    for hours, status in ((0.1, "finished"), (0.2, "in-progress")):
+        server.put([stay | {"status": status}], 0)
+        ward.turn(hours)
     assert alert_pages(pager) == 2
 
 

@@ -14,7 +14,7 @@ from cds_service.hooks.cards import risk_card
 from cds_service.monitor import Monitor
 from cds_service.service import Service
 from cds_service.store.events import Event, new_id
-from cds_service.store.patients import Listed, key_of
+from cds_service.store.patients import BoardRow, key_of
 from cds_service.wording import OVERRIDES, Wording, ago
 from fhir_mappings.outbound import stable_id
 from models.assessment import Assessment
@@ -49,7 +49,7 @@ def add(board: Blueprint, service: Service) -> None:
             **content,
         )
 
-    def find(key: str) -> tuple[Listed, Assessment]:
+    def find(key: str) -> tuple[BoardRow, Assessment]:
         return store.patients.find(key.replace("\0", "")) or abort(404, "There is no such patient on record.")
 
     @board.get("/", strict_slashes=False)
@@ -106,7 +106,7 @@ def add(board: Blueprint, service: Service) -> None:
         return page("quality.html", quality=quality(service), days=DAYS, answers=ANSWERS | {"other": "No reason given"})
 
 
-def _held_chart(service: Service, listed: Listed) -> Chart | None:
+def _held_chart(service: Service, listed: BoardRow) -> Chart | None:
     if service.fhir is None or listed.server != service.fhir.base:
         return None
     monitor = Monitor(service)

@@ -18,7 +18,6 @@ from cds_service.hooks.tokens import key_source
 from cds_service.monitor import Monitor
 from cds_service.records.parts import OBSERVATIONS, PARTS, Part, queries
 from cds_service.records.record import Holding, Record
-from cds_service.records.searches import STILL_READING
 from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.watch.roster import read_roster
@@ -34,7 +33,7 @@ MOST_LISTED = 15
 _BY_LABEL = {measure.label.lower(): measure.name for measure in BY_INDEX} | {"pulse": "heart_rate"}
 
 
-class Sample:
+class Survey:
     """What the sampled records have in common."""
 
     def __init__(self) -> None:
@@ -50,7 +49,7 @@ class Sample:
 
     def add(self, record: Record, chart: Chart) -> None:
         for holding in record.holdings.values():
-            self.holdings[holding.part_name].append(replace(holding, resources=[], backlog=None))
+            self.holdings[holding.part_name].append(replace(holding, resources=[]))
             self.resources[holding.part_name] += len(holding.resources)
         self.having.update(BY_INDEX[index].name for index in set(chart.readings["measure"].tolist()))
         for skip in set(chart.skipped):
@@ -133,18 +132,18 @@ class Doctor:
 
     def _records(self, client: FhirClient, patients: Sequence[str]) -> None:
         """Reads each as a round would the first time, and keeps only what the report needs of it."""
-        monitor, sample = Monitor(self.service), Sample()
+        monitor, survey = Monitor(self.service), Survey()
         with ThreadPoolExecutor(8) as threads:
             for record in monitor.reader(client, threads).refresh([Record(patient) for patient in patients], "round"):
-                sample.add(record, monitor.chart(record, client.bases))
-        for name, holdings in sample.holdings.items():
-            self._part(PARTS[name], holdings, sample.resources[name])
+                survey.add(record, monitor.chart(record, client.bases))
+        for name, holdings in survey.holdings.items():
+            self._part(PARTS[name], holdings, survey.resources[name])
         self._changes(client, patients)
-        self._coverage(sample, len(patients))
-        self._mapping(sample)
+        self._coverage(survey, len(patients))
+        self._mapping(survey)
 
     def _part(self, part: Part, holdings: Sequence[Holding], resources: int) -> None:
-        failed = [holding for holding in holdings if holding.status == "failed" and holding.problem != STILL_READING]
+        failed = [holding for holding in holdings if holding.status == "failed" and not holding.is_paused]
         refused = [holding for holding in holdings if holding.status == "not offered"]
         if failed or (refused and part.required):
             self._say("FAIL", f"{part.name}: {(failed or refused)[0].problem}")
@@ -169,27 +168,27 @@ class Doctor:
         else:
             self._say("ok", "rounds ask only for what changed")
 
-    def _coverage(self, sample: Sample, patients: int) -> None:
+    def _coverage(self, survey: Survey, patients: int) -> None:
         out.print(f"\nMeasures found, with how many of the {patients} sampled patients have each:")
-        out.print(", ".join(f"{name} {count}" for name, count in sample.having.most_common()) or "none")
+        out.print(", ".join(f"{name} {count}" for name, count in survey.having.most_common()) or "none")
         key = dict.fromkeys(name for cohort in self.service.cohorts for name in cohort.key_measures)
-        if lacking := [name for name in key if name not in sample.having]:
+        if lacking := [name for name in key if name not in survey.having]:
             self._say("FAIL" if "heart_rate" in lacking else "note", f"not found: {', '.join(lacking)}")
-        if sample.reasons:
+        if survey.reasons:
             out.print("\nNot read, commonest first:")
-            for reason, count in sample.reasons.most_common(MOST_LISTED):
+            for reason, count in survey.reasons.most_common(MOST_LISTED):
                 out.print(f"{count:7}  {printable(reason)}", soft_wrap=True)
 
-    def _mapping(self, sample: Sample) -> None:
+    def _mapping(self, survey: Survey) -> None:
         """Every line is commented out: a guess must pass through someone who knows the site."""
-        codes = [_code_line(code, sample.examples.get(code)) for code, _ in sample.unknown_codes.most_common()]
+        codes = [_code_line(code, survey.examples.get(code)) for code, _ in survey.unknown_codes.most_common()]
         units = [
             f'# {_quoted(unit)} = "{MEASURES[measure].unit}"  # on {measure}: check that it is'
-            for (unit, measure), _ in sample.unknown_units.most_common()
+            for (unit, measure), _ in survey.unknown_units.most_common()
         ]
         wards = {
             f'# {_quoted(relative(place.reference) or place.display)} = "icu"  # {place.display}'
-            for place in sample.places
+            for place in survey.places
             if not self.service.vocabulary.ward(place)
         }
         if codes or units or wards:

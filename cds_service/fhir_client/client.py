@@ -58,6 +58,7 @@ class FhirClient:
         self.base = base
         self.bases = (base, *aliases)
         self._refused_until: dict[str, float] = {}
+        self.has_hook_token = False
         self._credentials = credentials or Fixed()
         self._transport = Transport(base)
         self._wait_for_turn: Callable[[], None] | None = None
@@ -66,6 +67,7 @@ class FhirClient:
         """For one hook call."""
         client = copy.copy(self)
         client._credentials = Fixed(f"Bearer {token}")
+        client.has_hook_token = True
         return client
 
     def paced(self, wait_for_turn: Callable[[], None]) -> "FhirClient":
@@ -131,7 +133,7 @@ class FhirClient:
         found: dict[object, fhir.Resource] = {}
         gap, pages = None, 0
         for query in attempts:
-            found, gap, pages = {}, None, 0
+            earlier, found, gap, pages = found, {}, None, 0
             try:
                 for page in self._pages(kind, query):
                     gap, pages = gap or reported_gap(page), pages + 1
@@ -142,9 +144,9 @@ class FhirClient:
             except _StartAgainError as error:
                 gap = str(error)
             except FhirError as error:
-                if not pages:
+                if not pages and not earlier:
                     raise
-                return Found(list(found.values()), str(error), pages, unfinished=True)
+                return Found(list((earlier | found).values()), str(error), pages, unfinished=True)
         return Found(list(found.values()), gap, pages)
 
     def _pages(self, kind: str, query: Query) -> Iterator[fhir.Document]:

@@ -2,13 +2,13 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Literal
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from cds_service import troubles
-from cds_service.fhir_client.client import FhirClient
+from cds_service import alerts, troubles
 from cds_service.fhir_client.transport import deadline
 from cds_service.hooks import cards
 from cds_service.hooks.cards import Card
@@ -17,6 +17,7 @@ from cds_service.hooks.suggestions import suggestions
 from cds_service.metrics import AUDIT_GAPS
 from cds_service.monitor import FAULT, Look, Monitor, unread_chart
 from cds_service.records import parts
+from cds_service.records.needs import is_unmerged
 from cds_service.records.prefetch import Prefetch
 from cds_service.records.reader import RecordReader, without_a_server
 from cds_service.records.record import Record
@@ -52,9 +53,11 @@ class Consultation:
                 row.seen_at = self._monitor.now()
                 if self._reader and self._service.settings.roster == "hooks" and look.assessment.cohort:
                     row.rostered_by, row.watched = row.rostered_by or [], True
-                self._monitor.save(db, row, look, by_hook=True)
-                card = self._card_for(look.assessment, row.alert)
-                self._record(db, card, look.assessment, row.alert)
+                assessment = look.assessment
+                if self._monitor.save(db, row, look, by_hook=True) == "overtaken":
+                    assessment = self._service.store.patients.assessment(db, row.key)
+                card = self._card_for(assessment, row.alert)
+                self._record(db, card, assessment, row.alert)
         except SQLAlchemyError:
             AUDIT_GAPS.inc()
             log.exception("a card was given without being recorded")
@@ -67,8 +70,7 @@ class Consultation:
         if client is None or self._server != self._service.server:
             return None
         if call.fhir_server and call.fhir_authorization:
-            with_token: FhirClient = client.with_token(call.fhir_authorization.access_token)
-            return self._monitor.reader(with_token, _fetchers, hook_token=True)
+            client = client.with_token(call.fhir_authorization.access_token)
         return self._monitor.reader(client, _fetchers)
 
     def _look(self) -> Look:
@@ -89,27 +91,36 @@ class Consultation:
         return look
 
     def _refreshed(self, prefetch: Prefetch, now: int) -> Record:
-        record = self._stored_record() if self._reader else Record(self._call.context.patient_id)
-        record.prefetched = prefetch.resources
         if self._reader:
             with deadline(self._service.settings.hook_deadline_seconds):
-                [record] = self._reader.refresh([record], "hook")
+                record = self._from_the_server(self._reader, prefetch)
         else:
-            ours = self._service.fhir is not None
-            without_a_server(
-                record, "fhirServer is not the configured server" if ours else "no FHIR server is set", now
-            )
+            record = Record(self._call.context.patient_id)
+            record.prefetched = prefetch.resources
+            why = "fhirServer is not the configured server" if self._service.fhir else "no FHIR server is set"
+            without_a_server(record, why, now)
         prefetch.stand_in(record)
         return record
 
-    def _stored_record(self) -> Record:
-        """A chart that is opened under a merged id is the survivor's."""
+    def _from_the_server(self, reader: RecordReader, prefetch: Prefetch) -> Record:
+        """A chart that is opened under a merged id is the survivor's, for as long as the merge stands."""
+
+        def refreshed(record: Record) -> Record:
+            record.prefetched = prefetch.resources
+            return next(reader.refresh([record], "hook"))
+
         patient = self._call.context.patient_id
         try:
             survivor = self._service.store.patients.merges([patient]).get(patient, patient)
-            return self._monitor.stored_records([survivor])[0]
+            [stored] = self._monitor.stored_records([survivor])
         except SQLAlchemyError:
-            return Record(patient)
+            stored = Record(patient)
+        record = refreshed(stored)
+        if record.patient == patient or not is_unmerged(record, patient):
+            return record
+        with suppress(SQLAlchemyError):
+            alerts.unmerge(self._service, patient)
+        return refreshed(Record(patient))
 
     def _bases(self) -> tuple[str, ...]:
         if self._reader:
@@ -143,7 +154,7 @@ class Consultation:
     def _record(self, db: Connection, card: Card | None, assessment: Assessment, alert: Alert) -> None:
         store = self._service.store
         if self._reader:
-            store.copies.save_offers(db, self._reader.offers.take_news())
+            store.copies.save_offers(db, self._reader.offers.news())
         if card is None:
             return
         # Dismissing a `low` card of `sepsis-risk` is no answer to an alert that still rings.
@@ -159,7 +170,7 @@ class Consultation:
 def _refuse_if_empty_handed(record: Record, prefetch: Prefetch, look: Look) -> None:
     """CDS Hooks asks for a 412 when a service cannot get the data that it needs."""
     resources = record.resources()
-    if look.assessment.gaps == [FAULT]:
+    if look.is_faulty:
         raise HookError(500, "a fault in the service; nothing was assessed or recorded")
     if record.holding(parts.PATIENT).status != "read" and look.chart.patient.born is None:
         lacking = "the Patient named in context.patientId"

@@ -22,9 +22,8 @@ from fhir_mappings.vocabulary import Vocabulary
 
 OVERLAP_SECONDS = 420
 """HAPI dates a change from the start of its transaction, and its clock may be five minutes behind ours."""
-MOST_PAGES = 100
+MOST_PAGES_OF_CHANGES = 100
 """More changes than that are quicker read whole, newest first."""
-IDS_PER_SEARCH = 40
 _UNSETTLED = ("registered", "preliminary", "in-progress", "on-hold", "unknown")
 
 
@@ -96,11 +95,28 @@ class Changes:
         """An update in place may show long after its `lastUpdated`, and no count reveals it. So we ask by id."""
         if like.part is parts.PATIENT:
             return {}
-        ids = [resource.id for resources in held.values() for resource in resources if _is_unsettled(like, resource)]
+        ids = [
+            resource.id
+            for resources in held.values()
+            for resource in resources
+            if self._is_unsettled(like.part, resource)
+        ]
         found = []
-        for some in parts.comma_lists(ids, IDS_PER_SEARCH):
+        for some in parts.comma_lists(ids, parts.IDS_PER_SEARCH):
             found += self._search(like, list(held), {"_id": some})
         return by_identity(found)
+
+    def _is_unsettled(self, part: Part, resource: fhir.Resource) -> bool:
+        if type(resource) is not fhir.Observation:
+            return (
+                isinstance(resource, fhir.MedicationAdministration | fhir.Procedure) and resource.status in _UNSETTLED
+            )
+        if resource.status in _UNSETTLED:
+            # Only results are worth it: a monitor may call every vital sign preliminary.
+            meanings = self._vocabulary.meanings(resource.code) or []
+            return any(meaning.measure.kind in ("lab", "finding") for meaning in meanings)
+        # Laboratories add an organism to a culture that they had called final.
+        return part is parts.OLDER_RESULTS and resource.value_quantity is None
 
     def _agreeing(self, like: Holding, unchanged: Mapping[str, int], since: str) -> set[str]:
         """The subjects for whom the server counts as many unchanged resources as we hold."""
@@ -127,7 +143,7 @@ class Changes:
     def _search(self, like: Holding, subjects: Sequence[str], also: Query) -> list[fhir.Resource]:
         resources = []
         for query in self._queries(like, subjects, also):
-            found = self._client.search(like.part.kind, query, stop=lambda _, pages: pages >= MOST_PAGES)
+            found = self._client.search(like.part.kind, query, stop=lambda _, pages: pages >= MOST_PAGES_OF_CHANGES)
             if found.gap:
                 raise FhirError(found.gap)
             resources += found.resources
@@ -149,13 +165,3 @@ def _by_subject(resources: Sequence[fhir.Resource], asked: Mapping[str, Holding]
             raise FhirError("the FHIR server sent a change that is about none of the patients asked for")
         by_subject[key.id].append(resource)
     return by_subject
-
-
-def _is_unsettled(like: Holding, resource: fhir.Resource) -> bool:
-    if type(resource) is not fhir.Observation:
-        return isinstance(resource, fhir.MedicationAdministration | fhir.Procedure) and resource.status in _UNSETTLED
-    if resource.status in _UNSETTLED:
-        # A monitor may call every vital sign preliminary.
-        return all(coding.code != "vital-signs" for category in resource.category for coding in category.coding)
-    # Laboratories add an organism to a culture that they had called final.
-    return like.part is parts.OLDER_RESULTS and resource.value_quantity is None

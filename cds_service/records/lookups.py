@@ -16,7 +16,6 @@ from fhir_mappings import resources as fhir
 from fhir_mappings.charts import merged_into
 
 MOST_MERGES = 5
-IDS_PER_SEARCH = 40
 READS_AT_ONCE = 8
 
 
@@ -83,7 +82,7 @@ def _search_by_id(client: FhirClient, kind: str, names: Sequence[str]) -> dict[s
     """Quicker than reads, where the server allows it. One that ignores `_id` is not followed through its pages."""
     found: dict[str, fhir.Resource] = {}
     with suppress(RefusedError):
-        for ids in parts.comma_lists([name.partition("/")[2] for name in names], IDS_PER_SEARCH):
+        for ids in parts.comma_lists([name.partition("/")[2] for name in names], parts.IDS_PER_SEARCH):
             page = client.search(kind, {"_id": ids}, stop=lambda _, pages: pages >= 2)
             found |= by_identity(page.resources)
     return {name: found[name] for name in names if name in found}

@@ -46,14 +46,16 @@ def needs_of(record: Record, now: int) -> list[Need]:
 
 def former_ids(record: Record) -> list[str]:
     """The other ids under which this patient has been charted."""
-    ids = [record.patient, *(former for former in record.merged if not is_unmerged(record, former))]
-    for subject in ids:  # which grows, since a record that was replaced may have replaced another
+    found: list[str] = []
+    waiting = [record.patient, *(former for former in record.merged if not is_unmerged(record, former))]
+    while waiting and len(found) <= MOST_FORMER_IDS:
+        if (subject := waiting.pop(0)) in found:
+            continue
+        found.append(subject)
         patient = record.patient_resource(subject)
-        for link in patient.link if patient else ():
-            key = patient_key(link.other.reference)
-            if link.type == "replaces" and key and key.id not in ids and len(ids) <= MOST_FORMER_IDS:
-                ids.append(key.id)
-    return ids[1:]
+        replaced = [link.other.reference for link in patient.link if link.type == "replaces"] if patient else []
+        waiting += [key.id for reference in replaced if (key := patient_key(reference))]
+    return found[1:]
 
 
 def is_unmerged(record: Record, former: str) -> bool:
@@ -63,9 +65,8 @@ def is_unmerged(record: Record, former: str) -> bool:
 
 def _own_parts(record: Record, subject: str, infant: bool) -> Iterator[Part]:
     yield from parts.OF_EVERYONE
-    in_one_search = record.holding(parts.OBSERVATIONS, subject).status
-    by_category_so_far = holding_key(parts.VITAL_SIGNS, subject) in record.holdings
-    if in_one_search == "not offered" or (in_one_search == "failed" and by_category_so_far):
+    in_one_search = record.holding(parts.OBSERVATIONS, subject)
+    if in_one_search.status == "not offered" or (in_one_search.status == "failed" and in_one_search.refused):
         yield from parts.IN_PLACE_OF_OBSERVATIONS
     if infant:
         yield parts.BIRTH

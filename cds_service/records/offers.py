@@ -4,49 +4,42 @@ from collections.abc import Mapping
 
 from cds_service.fhir_client.errors import RefusedError
 from cds_service.records.parts import Part
-from models.chart.measures import DAY
-
-WITHDRAWN_AFTER_DAYS = 7
-"""A part that has been refused to everyone for so long is no longer offered."""
-_WITH_HOOK_TOKEN = " (with a hook's token)"
+from cds_service.store.copies import Offer
+from models.chart.measures import HOUR
 
 
 class Offers:
     """`given` holds each part that the server has ever given, with the time since which it has only been refused."""
 
-    def __init__(self, given: Mapping[str, int | None], *, hook_token: bool = False) -> None:
-        self.hook_token = hook_token
-        self._given, self._stored = dict(given), dict(given)
+    def __init__(self, given: Mapping[Offer, int | None], *, hook_token: bool) -> None:
+        self._hook_token, self._stored, self._given = hook_token, given, dict(given)
         self._given_now: set[str] = set()
 
     def note_given(self, part: Part) -> None:
-        self._given[self._name(part)] = None
-        self._given_now.add(self._name(part))
+        self._given[Offer(part.name, self._hook_token)] = None
+        self._given_now.add(part.name)
+
+    def was_given_now(self, part: Part) -> bool:
+        return part.name in self._given_now
 
     def is_failure(self, part: Part, refusal: RefusedError, now: int) -> bool:
         if refusal.status == 401:  # it speaks of our credentials, not of the part
             return True
-        name = self._name(part)
-        if name in self._given and name not in self._given_now:
-            self._given[name] = min(self._given[name] or now, now)
-        # A user's token may have narrower scopes than ours, so a 403 is judged by what such tokens were given before.
-        names = [name] if refusal.status == 403 else [part.name, part.name + _WITH_HOOK_TOKEN]
-        return any(self._is_offered(one, now) for one in names)
+        own, others = Offer(part.name, self._hook_token), Offer(part.name, not self._hook_token)
+        if own in self._given and not self.was_given_now(part):
+            self._given[own] = min(self._given[own] or now, now)
+        # A user's token may have narrower scopes than ours, so a 403 is judged only by what its like was given.
+        if own in self._given or refusal.status == 403:
+            return self._stands(own, part, now)
+        return self._stands(others, part, now)
 
-    def was_given_now(self, part: Part) -> bool:
-        return self._name(part) in self._given_now
+    def news(self) -> dict[Offer, int | None]:
+        """What the store did not know."""
+        given = self._given.copy()  # other threads may be adding to it
+        return {offer: since for offer, since in given.items() if (offer, since) not in self._stored.items()}
 
-    def take_news(self) -> dict[str, int | None]:
-        """What the store does not know yet."""
-        news = dict(self._given.copy().items() - self._stored.items())
-        self._stored |= news
-        return news
-
-    def _is_offered(self, name: str, now: int) -> bool:
-        if name not in self._given:
+    def _stands(self, offer: Offer, part: Part, now: int) -> bool:
+        if offer not in self._given:
             return False
-        refused_since = self._given[name]
-        return refused_since is None or now - refused_since < WITHDRAWN_AFTER_DAYS * DAY
-
-    def _name(self, part: Part) -> str:
-        return part.name + _WITH_HOOK_TOKEN if self.hook_token else part.name
+        refused_since = self._given[offer]
+        return refused_since is None or now - refused_since < part.withdrawn_after_hours * HOUR

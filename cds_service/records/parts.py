@@ -11,6 +11,7 @@ from models.chart.derived import NEW_COURSE_AFTER_HOURS
 from models.chart.measures import BY_INDEX, HOUR, LOOK_BACK_HOURS
 
 CODES_PER_SEARCH = 40
+IDS_PER_SEARCH = 40
 INFANCY_DAYS = 183
 """For so long the facts of birth, and the mother's record, can bear on an assessment."""
 
@@ -31,6 +32,8 @@ class Part(NamedTuple):
     """No patient is `low` without it, even on a server that never offers it."""
     large: bool = False
     """Worth asking only for its changes, even for one patient."""
+    withdrawn_after_hours: float = 7 * 24
+    """When it has been refused to everyone for so long, it counts as no longer offered."""
 
 
 def _measures(*kinds: str) -> frozenset[str]:
@@ -40,8 +43,8 @@ def _measures(*kinds: str) -> frozenset[str]:
 _LONG_LIVED = [measure for measure in BY_INDEX if measure.shelf_hours > LOOK_BACK_HOURS and measure.kind != "birth"]
 
 PATIENT = Part("patient", "Patient", required=True)
-# One search with no category also finds the Observations that have none.
-OBSERVATIONS = Part("observations", "Observation", date="date", large=True)
+# One search with no category also finds the Observations that have none. Without it little is lost.
+OBSERVATIONS = Part("observations", "Observation", date="date", large=True, withdrawn_after_hours=1)
 # A culture is dated by its collection and may turn positive days later; a weight is seldom repeated.
 OLDER_RESULTS = Part(
     "older cultures and weights",

@@ -46,6 +46,7 @@ class Prefetch:
     def __init__(self, raw: Mapping[str, Raw], patient: str, vocabulary: Vocabulary, now: int) -> None:
         """Raises `OverLimitError`. Any other fault costs only the key that it is under."""
         self._patient, self._vocabulary, self._now = patient, vocabulary, now
+        self._has_both_keys = {"vitals", "labs"} <= raw.keys()
         self.malformed: list[str] = []
         self._sent = [self._read(key, value) for key, value in raw.items()]
         self.resources = [resource for sent in self._sent for resource in sent.resources]
@@ -81,11 +82,11 @@ class Prefetch:
             self.malformed.append(f"prefetch.{key[:100]}: {error}")
             return Sent([], named, "the EHR sent something other than FHIR for part of the record")
         resources = [resource for resource in document.resources if type(resource) is not fhir.OperationOutcome]
-        problem, shown = self._problem(key, document), self._parts_shown(resources)
+        problem, shown = self._problem(key, document), self._parts_shown(key, resources)
         if problem:
             return Sent(resources, named | shown, problem)
-        # A Bundle of this patient's Observations, or of none, is the answer to its key's search.
-        answers_its_key = document.is_bundle and (not resources or any(map(self._is_own, resources)))
+        # This patient's resources, or an empty Bundle, are the answer to the key's search.
+        answers_its_key = any(map(self._is_own, resources)) if resources else document.is_bundle
         return Sent(resources, shown | (named - {parts.PATIENT} if answers_its_key else set()), None)
 
     def _problem(self, key: str, document: fhir.Document) -> str | None:
@@ -108,10 +109,11 @@ class Prefetch:
         descending = len(times) > 1 and times[0] > times[-1] and times == sorted(times, reverse=True)
         return descending and times[-1] < self._now - LOOK_BACK_HOURS * HOUR
 
-    def _parts_shown(self, resources: list[fhir.Resource]) -> set[Part]:
+    def _parts_shown(self, key: str, resources: list[fhir.Resource]) -> set[Part]:
         shown = set()
-        # One Observation of each code and category is enough to tell.
-        observations = {(r.code, r.category): r for r in resources if type(r) is fhir.Observation}
+        # One Observation of each code and category is enough to tell, and none is needed where the keys do.
+        to_sort = [] if self._has_both_keys and key in ("vitals", "labs") else resources
+        observations = {(r.code, r.category): r for r in to_sort if type(r) is fhir.Observation}
         for resource in (*observations.values(), *(r for r in resources if type(r) is not fhir.Observation)):
             if isinstance(resource, fhir.Patient):
                 shown |= {parts.PATIENT} if self._patient in (resource.id, resource.full_url) else set()

@@ -114,6 +114,8 @@ class RecordReader:
             wait(jobs.values(), time_to_deadline() + 0.2)
             record.holdings |= {need.key: self._outcome(jobs[need], need, held, now) for need, held in wave.items()}
         record.holdings = {need.key: record.holdings[need.key] for need in needs}
+        if not self.client.has_hook_token:  # what a user may not see, the watch still keeps up to date
+            _drop_what_cannot_be_kept_current(record)
 
     def _outcome(self, job: Future[Holding], need: Need, held: Holding, now: int) -> Holding:
         try:
@@ -143,11 +145,11 @@ class RecordReader:
         if need.of_merged_record and (refusal.status in (404, 410) or _EPIC_MERGED in refusal.codes):
             return replace(held, status="read", problem="", read_at=0)  # the server has moved them to the survivor
         if self.offers.is_failure(need.part, refusal, now):
-            return held.failed(refusal)
-        if self.offers.hook_token and held.status == "failed" and held.problem:
+            return replace(held.failed(refusal), refused=held.refused or refusal.status != 401)
+        if self.client.has_hook_token and held.status == "failed" and held.problem:
             return held  # the watch could not read it either
         self._refused.add(need.part.name)
-        return replace(held, status="not offered", problem=str(refusal), read_at=0, backlog=None)
+        return replace(held, status="not offered", problem=str(refusal), read_at=0, backlog=None, refused=True)
 
     def _read(self, need: Need, held: Holding, now: int, purpose: Purpose) -> Holding:
         part = need.part
@@ -169,26 +171,24 @@ class RecordReader:
         return self._search(held, now, purpose)
 
     def _search(self, held: Holding, now: int, purpose: Purpose) -> Holding:
+        """By its changes where that is enough, and otherwise whole."""
         due = purpose != "hook" and self._is_due(held, now)
         is_long = len(held.resources) > LONG_PART or held.backlog is not None
         update = self._catch_up_alone(held, now) if is_long or (held.part.large and not due) else None
-        held, current = update or (held, False)
-        if current and not due:
-            return replace(held, backlog=None)
-
-        if purpose == "hook":
-            seconds_allowed = time_to_deadline() * 0.8
-        elif purpose == "round" and (current or not held.resources):
-            seconds_allowed = 0 if current else SECONDS_FOR_A_FIRST_LOOK
-        else:
-            seconds_allowed = SECONDS_FOR_A_LONG_READ
+        if update is None:
+            return self._search_whole(held, now, _seconds_allowed(purpose, held))
+        if update.current and not due:
+            return replace(update.holding, backlog=None)
+        # A part that is current keeps no one waiting: in a round, its whole read is left for the backlog.
+        seconds = 0 if update.current and purpose == "round" else _seconds_allowed(purpose, held)
         try:
-            whole = WholeSearch(self.client, self._vocabulary, held, now).read(seconds_allowed)
+            whole = self._search_whole(update.holding, now, seconds)
         except FhirError as error:
-            if update is None:
-                raise
-            return held.failed(error)  # with the changes that did come
-        return replace(whole, status="read", problem="") if current and whole.backlog else whole
+            return update.holding.failed(error)  # with the changes that did come
+        return replace(whole, status="read", problem="") if update.current and whole.backlog else whole
+
+    def _search_whole(self, held: Holding, now: int, seconds_allowed: float) -> Holding:
+        return WholeSearch(self.client, self._vocabulary, held, now).read(seconds_allowed)
 
     def _catch_up_alone(self, held: Holding, now: int) -> Update | None:
         if not (self._can_catch_up(held, now) and self._changes.can_ask(held.part, 1)):
@@ -211,6 +211,23 @@ class RecordReader:
     def _outage(self, part: Part) -> str | None:
         reasons = self._unreached.get(part.name, [])
         return reasons[-1] if len(reasons) >= OUTAGE_AFTER_PATIENTS else None
+
+
+def _seconds_allowed(purpose: Purpose, held: Holding) -> float:
+    """For the older stretches of a long part."""
+    if purpose == "hook":
+        return 0.8 * time_to_deadline()
+    return SECONDS_FOR_A_FIRST_LOOK if purpose == "round" and not held.resources else SECONDS_FOR_A_LONG_READ
+
+
+def _drop_what_cannot_be_kept_current(record: Record) -> None:
+    """What was held of a part that is no longer offered would stand for ever, corrected or not."""
+    for key, held in record.holdings.items():
+        if held.status != "not offered" or not held.resources:
+            continue
+        by_category = [record.holding(part, held.subject).status for part in (parts.VITAL_SIGNS, parts.LABORATORY)]
+        if held.part is not parts.OBSERVATIONS or by_category == ["read", "read"]:
+            record.holdings[key] = replace(held, resources=[])
 
 
 def without_a_server(record: Record, why: str, now: int) -> None:

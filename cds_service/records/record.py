@@ -44,6 +44,8 @@ class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
     read_at: int = 0
     """Changes since then have still to be asked for. At 0, only a whole read will do."""
     backlog: Backlog | None = None
+    refused: bool = False
+    """The server turned down the last request for it."""
 
     @property
     def part(self) -> Part:
@@ -54,7 +56,12 @@ class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
         return holding_key(self.part, self.subject)
 
     def failed(self, problem: object) -> "Holding":
-        return replace(self, status="failed", problem=str(problem))
+        backlog = self.backlog and replace(self.backlog, paused=False)
+        return replace(self, status="failed", problem=str(problem), backlog=backlog)
+
+    @property
+    def is_paused(self) -> bool:
+        return self.backlog is not None and self.backlog.paused
 
 
 class Record:
@@ -96,7 +103,7 @@ class Record:
 
     @property
     def has_backlog(self) -> bool:
-        return any(holding.backlog and holding.backlog.paused for holding in self.holdings.values())
+        return any(holding.is_paused for holding in self.holdings.values())
 
     @property
     def has_searched_for_vital_signs(self) -> bool:

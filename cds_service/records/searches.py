@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from math import inf
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from models.chart.measures import DAY, HOUR
 FEW_PAGES = 5
 """A part of more pages is read by stretches of time: not every server sorts, and a page link soon expires."""
 STILL_READING = "there are so many that the older ones are still being read"
-CAME_SHORT = "the FHIR server's search left out some that it still has"
+CAME_SHORT = "the FHIR server's search left out some that it gave before"
 
 
 class WholeSearch:
@@ -77,15 +78,16 @@ class WholeSearch:
     def _read_stretch(self, begin: int, end: int | None) -> int:
         """Returns the number of pages that it took."""
 
-        def is_outside(page: fhir.Document, _: int) -> bool:
+        def check_page(page: fhir.Document, _: int) -> bool:
+            """It ends the search only by raising: one that ignores a bound would give everything for each stretch."""
             moments = [_moment(resource) for resource in (*page.resources[:1], *page.resources[-1:])]
-            if any(moment and not begin - 1 <= moment <= (end or moment) for moment in moments):
+            if any(moment is not None and not begin <= moment <= (end or inf) for moment in moments):
                 raise _NoStretchesError
             return False
 
         bounds = [f"ge{instant(begin)}", *([f"lt{instant(end)}"] if end else [])]
         try:
-            return self._must_finish(self._search({str(self._part.date): bounds}, stop=is_outside)).pages
+            return self._must_finish(self._search({str(self._part.date): bounds}, stop=check_page)).pages
         except RefusedError as error:
             if error.status == 400:
                 raise _NoStretchesError from None

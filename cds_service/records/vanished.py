@@ -3,6 +3,7 @@
 A server whose index is being rebuilt answers 200 with fewer results or none, but still serves a read by id.
 """
 
+import random
 import re
 from collections.abc import Sequence
 
@@ -13,8 +14,10 @@ from cds_service.records.record import Holding
 from fhir_mappings import resources as fhir
 from fhir_mappings.references import ID
 from fhir_mappings.times import UnreadableError, seconds
+from models.chart.measures import HOUR
 
 MOST_ASKED = 10
+LONGEST_DOUBT_HOURS = 12
 # Vendors leave what is withdrawn or resolved out of a search, so a change of status explains an absence too.
 _SEARCHED_BY = ("subject", "patient", "status", "code", "category", "clinical_status", "verification_status")
 
@@ -22,17 +25,26 @@ _SEARCHED_BY = ("subject", "patient", "status", "code", "category", "clinical_st
 def search_came_short(client: FhirClient, held: Holding, vanished: Sequence[fhir.Resource], anchor: int) -> bool:
     """`anchor` is that of the search. A sample of `vanished` is read by id."""
     expected = [r for r in vanished if re.fullmatch(ID, r.id) and _is_within_search(held, r, anchor)]
-    expected.sort(key=lambda resource: resource.id)
-    for resource in expected[:: len(expected) // MOST_ASKED + 1]:
+    for resource in random.sample(expected, min(len(expected), MOST_ASKED)):
         try:
-            again = client.read(resource.name)
-        except RefusedError as error:
-            if error.status == 401:
-                raise
-            return False  # a server need not offer reads, and then its search is all that there is to go by
-        if again is not None and _is_within_search(held, again, anchor) and _is_searched_alike(resource, again):
-            return True
+            again = client.read_or_raise(resource.name)
+        except RefusedError as refusal:
+            if _leaves_doubt(client, refusal, doubted_for=anchor - held.anchor):
+                return True
+        else:
+            if _is_within_search(held, again, anchor) and _is_searched_alike(resource, again):
+                return True
     return False
+
+
+def _leaves_doubt(client: FhirClient, refusal: RefusedError, doubted_for: int) -> bool:
+    if refusal.status == 410:  # deleted
+        return False
+    if refusal.status == 401 or client.has_hook_token:  # servers hide from a user with a 404 as well as a 403
+        return True
+    if refusal.status == 403:  # which may be for good, as a scope can allow searches and no reads
+        return doubted_for < LONGEST_DOUBT_HOURS * HOUR
+    return False  # it is not there, or the server offers no reads and its search is all that there is to go by
 
 
 def _is_searched_alike(one: fhir.Resource, other: fhir.Resource) -> bool:

@@ -1,9 +1,11 @@
 """The stored copy of each watched patient's record, and which parts of a record the server has been giving."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from cds_service.store.database import Database
 from cds_service.store.patients import key_of
@@ -14,7 +16,13 @@ _PACKED = select(records.c.key, records.c.record).where(_KEYS)
 _MERGED = select(patients.c.id, patients.c.merged_into).where(
     patients.c.server == bindparam("server"), patients.c.merged_into.in_(bindparam("ids", expanding=True))
 )
-_OFFERS = select(offers.c.part, offers.c.refused_since).where(offers.c.server == bindparam("server"))
+_OFFERS = select(offers).where(offers.c.server == bindparam("server"))
+
+
+class Offer(NamedTuple):
+    part: str
+    to_hook_token: bool
+    """Or else to the service's own credentials."""
 
 
 class Copy(NamedTuple):
@@ -27,19 +35,21 @@ class Copy(NamedTuple):
 class Copies:
     def __init__(self, database: Database, server: str) -> None:
         self._database, self._server = database, server
-        self.last_offers: dict[str, int | None] = {}
-        """As last loaded, for when the database cannot be reached."""
-        self.offers()
+        self._last_offers = self._load_offers()
 
     def load(self, ids: Sequence[str]) -> list[Copy]:
         keys = {patient: key_of(self._server, patient) for patient in ids}
         with self._database.reading() as db:
             packed = {row.key: row.record for row in db.execute(_PACKED, {"keys": list(keys.values())})}
-            merges = db.execute(_MERGED, {"server": self._server, "ids": ids}).all()
-        return [
-            Copy(patient, packed.get(key), [merge.id for merge in merges if merge.merged_into == patient])
-            for patient, key in keys.items()
-        ]
+            merged = self.merged_into(db, ids)
+        return [Copy(patient, packed.get(key), merged[patient]) for patient, key in keys.items()]
+
+    def merged_into(self, db: Connection, ids: Sequence[str]) -> dict[str, list[str]]:
+        """For each patient, the ids that were merged into theirs."""
+        merged: dict[str, list[str]] = {patient: [] for patient in ids}
+        for row in db.execute(_MERGED, {"server": self._server, "ids": ids}):
+            merged[row.merged_into].append(row.id)
+        return merged
 
     def sizes(self, ids: Sequence[str]) -> dict[str, int]:
         """In resources, of those that are stored."""
@@ -60,12 +70,18 @@ class Copies:
     def remove(self, db: Connection, key: str) -> None:
         db.execute(delete(records).where(records.c.key == key))
 
-    def offers(self) -> dict[str, int | None]:
-        with self._database.reading() as db:
-            self.last_offers = {row.part: row.refused_since for row in db.execute(_OFFERS, {"server": self._server})}
-        return self.last_offers
+    def offers(self) -> dict[Offer, int | None]:
+        """Each with the time since which it has been refused. As last loaded, if the database cannot be reached."""
+        with suppress(SQLAlchemyError):
+            self._last_offers = self._load_offers()
+        return self._last_offers
 
-    def save_offers(self, db: Connection, news: Mapping[str, int | None]) -> None:
-        rows = [{"server": self._server, "part": part, "refused_since": news[part]} for part in sorted(news)]
+    def save_offers(self, db: Connection, news: Mapping[Offer, int | None]) -> None:
+        rows = [{"server": self._server, **offer._asdict(), "refused_since": news[offer]} for offer in sorted(news)]
         if rows:
             db.execute(self._database.upsert(offers, "refused_since"), rows)
+
+    def _load_offers(self) -> dict[Offer, int | None]:
+        with self._database.reading() as db:
+            rows = db.execute(_OFFERS, {"server": self._server})
+            return {Offer(row.part, row.to_hook_token): row.refused_since for row in rows}

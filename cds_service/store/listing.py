@@ -7,7 +7,7 @@ from models.chart.measures import HOUR, MEASURES
 
 TREND_HOURS = 48
 _TREND_STEP = HOUR // 2
-VITAL_SIGNS = frozenset(name for name, measure in MEASURES.items() if measure.kind == "vital")
+VITAL_MEASURES = frozenset(name for name, measure in MEASURES.items() if measure.kind == "vital")
 # Glucose and blood gases, the short-lived results, come from bedside machines that have feeds of their own.
 _FROM_THE_LABORATORY = frozenset(name for name, m in MEASURES.items() if m.kind == "lab" and m.shelf_hours > 24)
 
@@ -36,7 +36,7 @@ class Listing(msgspec.Struct):
         contributing = [result for result in assessment.models if result.name == assessment.contributing_model]
         return cls(
             msgspec.structs.replace(assessment, models=contributing, latest={}, skipped=[], findings=[], missing=[]),
-            _newest(assessment, VITAL_SIGNS),
+            _newest(assessment, VITAL_MEASURES),
             len(assessment.skipped),
             [name for name, value in latest.items() if not value.stale],
             [*trend, (at, assessment.tier, assessment.probability)],

@@ -13,7 +13,7 @@ from cds_service.store.listing import Listing
 from cds_service.store.schema import episodes, patients
 from models.assessment import Assessment, Tier
 from models.chart.measures import DAY
-from models.policy.episodes import Alert, Episode, Known
+from models.policy.episodes import Alert, Briefing, Episode
 
 LISTED_AFTER_HOOK_SECONDS = DAY
 _EPISODE_FIELDS = Episode.__struct_fields__
@@ -33,6 +33,7 @@ class PatientRow:
     server: str
     id: str
     rostered_by: list[str] | None = None
+    """Their Encounters, or the Group or List. Empty if a hook put them on the roster; None if they are not on it."""
     watched: bool = False
     seen_at: int | None = None
     assessed_at: int | None = None
@@ -49,7 +50,7 @@ class PatientRow:
 
 
 @dataclass
-class Listed:
+class BoardRow:
     """A patient who has been assessed, as the board and the metrics need them."""
 
     key: str
@@ -88,7 +89,7 @@ class Patients:
             "assessed_at": row.assessed_at,
             "born": row.born,
             "merged_into": row.merged_into,
-            "known": _json(row.alert.known),
+            "briefing": _json(row.alert.briefing),
         }
         if assessment:
             columns |= {"assessment": _json(assessment), "listing": _json(row.listing)}
@@ -99,6 +100,10 @@ class Patients:
         if row.alert.episode:
             episode = {"key": key, **msgspec.structs.asdict(row.alert.episode)}
             db.execute(self._database.upsert(episodes, "key", *_EPISODE_FIELDS[1:]), episode)
+
+    def assessment(self, db: Connection, key: str) -> Assessment:
+        stored = db.execute(select(patients.c.assessment).where(patients.c.key == key)).scalar_one()
+        return msgspec.json.decode(stored, type=Assessment)
 
     def note_written(self, patient: str, tier: Tier, at: int) -> None:
         with self._database.writing() as db:
@@ -129,28 +134,22 @@ class Patients:
         with self._database.reading() as db:
             return [(row.server, row.id) for row in db.execute(unseen)]
 
-    def listed(self, now: float | None = None) -> list[Listed]:
+    def listed(self, now: float | None = None) -> list[BoardRow]:
         """The watched and, given the time, those seen lately in a hook."""
         shown = self._own & patients.c.watched
         if now is not None:
             shown |= patients.c.seen_at.between(now - LISTED_AFTER_HOOK_SECONDS, now + LISTED_AFTER_HOOK_SECONDS)
         with self._database.reading() as db:
-            return [_listed(row) for row in db.execute(_ROWS.where(shown, patients.c.listing.is_not(None)))]
+            return [_board_row(row) for row in db.execute(_ROWS.where(shown, patients.c.listing.is_not(None)))]
 
-    def find(self, key: str) -> tuple[Listed, Assessment] | None:
+    def find(self, key: str) -> tuple[BoardRow, Assessment] | None:
         with self._database.reading() as db:
             row = db.execute(_ROWS.add_columns(patients.c.assessment).where(patients.c.key == key)).first()
-        return (_listed(row), msgspec.json.decode(row.assessment, type=Assessment)) if row and row.listing else None
-
-    def episodes_of(self, key: str) -> list[Episode]:
-        """Oldest first."""
-        found = select(*episodes.c[_EPISODE_FIELDS]).where(episodes.c.key == key).order_by(episodes.c.opened_at)
-        with self._database.reading() as db:
-            return [Episode(*row) for row in db.execute(found)]
+        return (_board_row(row), msgspec.json.decode(row.assessment, type=Assessment)) if row and row.listing else None
 
 
 _decode_listing = msgspec.json.Decoder(Listing).decode
-_decode_known = msgspec.json.Decoder(Known).decode
+_decode_briefing = msgspec.json.Decoder(Briefing).decode
 _decode_names = msgspec.json.Decoder(list[str]).decode
 
 
@@ -171,15 +170,15 @@ def _row(row: Row[Any]) -> PatientRow:
     )
 
 
-def _listed(row: Row[Any]) -> Listed:
-    return Listed(row.key, row.server, _decode_listing(row.listing), _alert(row), row.written_tier, row.merged_into)
+def _board_row(row: Row[Any]) -> BoardRow:
+    return BoardRow(row.key, row.server, _decode_listing(row.listing), _alert(row), row.written_tier, row.merged_into)
 
 
 def _alert(row: Row[Any]) -> Alert:
-    known = _decode_known(row.known) if row.known else Known()
+    briefing = _decode_briefing(row.briefing) if row.briefing else Briefing()
     if row.episode_id is None:
-        return Alert(known)
-    return Alert(known, Episode(*(getattr(row, f"episode_{name}") for name in _EPISODE_FIELDS)))
+        return Alert(briefing)
+    return Alert(briefing, Episode(*(getattr(row, f"episode_{name}") for name in _EPISODE_FIELDS)))
 
 
 def _json(value: object) -> str | None:

@@ -12,11 +12,11 @@ patients = Table(
     Column("id", Text, nullable=False),
     Column("watched", Boolean, nullable=False, server_default="0"),  # on the roster, and assessed
     Column("seen_at", BigInteger),  # in a hook
-    Column("assessed_at", BigInteger),
+    Column("assessed_at", BigInteger),  # or, for one who has left the watch, when they left
     Column("merged_into", Text),
     Column("written_tier", Text),
     Column("written_at", BigInteger),
-    Column("known", Text),  # what the team has been told, and its quiet
+    Column("briefing", Text),  # what the team has been told, and its quiet
     Column("listing", Text),
     Column("assessment", Text),
     Column("rostered_by", Text),  # what put them on the roster, such as their Encounters; null when they are not on it
@@ -57,6 +57,7 @@ offers = Table(
     metadata,
     Column("server", Text, primary_key=True),
     Column("part", Text, primary_key=True),
+    Column("to_hook_token", Boolean, primary_key=True),
     Column("refused_since", BigInteger),
 )
 

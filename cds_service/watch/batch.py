@@ -8,11 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from sqlalchemy.exc import DataError
+
 from cds_service import alerts
 from cds_service.fhir_client.client import FhirClient
 from cds_service.fhir_client.errors import FhirError
 from cds_service.monitor import Look, Monitor
-from cds_service.records.lookups import survivor_of
+from cds_service.records.lookups import MOST_MERGES, survivor_of
 from cds_service.records.needs import former_ids, is_unmerged
 from cds_service.records.reader import Purpose, RecordReader
 from cds_service.records.record import Record
@@ -21,7 +23,6 @@ from cds_service.store.patients import PatientRow
 from cds_service.watch.write_back import write_back
 from fhir_mappings.charts import merged_into
 from models.chart.chart import Chart
-from models.chart.measures import DAY
 from models.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Refreshed(NamedTuple):
     size: int
     has_backlog: bool
     is_whole: bool
+    merged: list[str]
 
 
 def paced_client(service: Service) -> FhirClient:
@@ -68,8 +70,10 @@ class Batch:
     def run(self, ids: Sequence[str]) -> None:
         for group in self._groups(ids):
             self._look_at(group)
-        for survivor in sorted(self._survivors):
-            self._look_at([survivor])
+        for _ in range(MOST_MERGES):  # a look at a survivor may come upon another merge
+            survivors, self._survivors = self._survivors, set()
+            for survivor in sorted(survivors):
+                self._look_at([survivor])
 
     def _groups(self, ids: Sequence[str]) -> Iterator[list[str]]:
         """Short records first. Otherwise in a new order each time, so that no one is always behind a failing one."""
@@ -98,7 +102,7 @@ class Batch:
 
     def _refreshed(self, record: Record) -> Refreshed:
         chart = self._monitor.chart(record, self._reader.client.bases)
-        return Refreshed(chart, record.pack(), record.size, record.has_backlog, is_whole=not record.gaps())
+        return Refreshed(chart, record.pack(), record.size, record.has_backlog, not record.gaps(), record.merged)
 
     def _follow_merges(self, record: Record) -> bool:
         """Returns whether the patient has gone on under another id."""
@@ -113,16 +117,30 @@ class Batch:
             replaced, own = record.patient_resource(former), record.patient_resource()
             if replaced and merged_into(replaced) == record.patient and own and merged_into(own) is None:
                 alerts.merge(self._service, former, record.patient)
+                self._survivors.add(record.patient)
         return False
 
     def _save(self, refreshed: Sequence[Refreshed], began: int) -> None:
         if not refreshed:
             return
-        service, store = self._service, self._service.store
         looks = self._monitor.assess([one.chart for one in refreshed], began)
+        try:
+            self._save_together(refreshed, looks)
+        except DataError:  # the database will not take something of one patient's, which must not cost the others
+            for one, look in zip(refreshed, looks, strict=True):
+                try:
+                    self._save_together([one], [look])
+                except DataError:
+                    log.exception("a patient's assessment could not be saved")
+
+    def _save_together(self, refreshed: Sequence[Refreshed], looks: Sequence[Look]) -> None:
+        service, store = self._service, self._service.store
         leaving, standing = [], []
         with self._monitor.locked(service.server, [look.assessment.patient for look in looks]) as (db, rows):
+            merged = store.copies.merged_into(db, [row.id for row in rows])
             for row, look, one in zip(rows, looks, refreshed, strict=True):
+                if set(merged[row.id]) - set(one.merged):  # whoever merged a record into this one looks at it again
+                    continue
                 if row.rostered_by is None:  # they left while this batch was waiting or under way
                     continue
                 if self._has_left(row, one):
@@ -130,13 +148,14 @@ class Batch:
                     continue
                 row.watched = True
                 store.copies.save(db, row.key, one.packed, one.size, has_backlog=one.has_backlog)
-                if self._monitor.save(db, row, look):
+                if self._monitor.save(db, row, look) == "stands":
                     standing.append((row, look))
-            store.copies.save_offers(db, self._reader.offers.take_news())
+            store.copies.save_offers(db, self._reader.offers.news())
         for patient in leaving:
             alerts.end_watch(service, service.server, patient, "left")
-        for row, look in standing if service.writes_back else ():
-            self._write_back(row, look)
+        if service.writes_back:
+            for row, look in standing:
+                self._write_back(row, look)
 
     def _has_left(self, row: PatientRow, refreshed: Refreshed) -> bool:
         chart, roster, now = refreshed.chart, self._service.settings.roster, self._monitor.now()
@@ -150,9 +169,9 @@ class Batch:
             return False
         discharged = max((spell.end for spell in chart.spells), default=None)
         if discharged is None:
-            return roster == "hooks" and now - (row.seen_at or 0) > DAY
+            return roster == "hooks" and alerts.is_a_day_past(row, row.seen_at or 0, now)
         # Whoever was charted, or seen in a hook, after the last discharge is still about, for a day.
-        return last_sign <= discharged or now - last_sign > DAY
+        return last_sign <= discharged or alerts.is_a_day_past(row, last_sign, now)
 
     def _write_back(self, row: PatientRow, look: Look) -> None:
         try:

@@ -1,5 +1,7 @@
 """Brings the stored roster into line with the server's: who joins the watch, who leaves it, and who was merged."""
 
+import random
+import time
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,9 +14,10 @@ from cds_service.monitor import Monitor
 from cds_service.records.lookups import read_patient, survivor_of
 from cds_service.service import Service
 from cds_service.watch.roster import Whereabouts, read_roster, whereabouts
-from models.chart.measures import DAY
 
 SAVED_AT_ONCE = 50
+SECONDS_FOR_THE_ABSENT = 30
+"""Any who are not seen to by then stay until the next round, so that the assessments can begin."""
 
 
 class Enrolment(NamedTuple):
@@ -38,8 +41,12 @@ def enrol(service: Service, client: FhirClient) -> Enrolment:
     warning = roster.warning
     if roster.gap:
         return Enrolment(roster.gap, warning)
+    absent, stop_at = Counter[Whereabouts | None](), time.monotonic() + SECONDS_FOR_THE_ABSENT
+    unlisted = [patient for patient in before if patient not in listed]
     try:
-        absent = Counter(_settle(service, client, one, before[one], listed) for one in sorted(before.keys() - listed))
+        for patient in random.sample(unlisted, len(unlisted)):
+            if time.monotonic() < stop_at:
+                absent[_settle(service, client, patient, before[patient], listed)] += 1
     except UnreachableError as error:
         return Enrolment(str(error), warning)
     if kept := absent["still in"] + absent["cannot tell"]:
@@ -78,7 +85,7 @@ def _is_still_charted(service: Service, patient: str) -> bool:
     if row.listing is None:
         return row.alert.open_episode is not None
     last_sign = row.listing.vitals_at or row.listing.trend[0][0]
-    return service.now() - last_sign <= DAY
+    return not alerts.is_a_day_past(row, last_sign, service.now())
 
 
 def _save(service: Service, rostered_by: dict[str, list[str]]) -> None:

@@ -15,7 +15,7 @@ from sqlalchemy import text
 from cds_service.records.reader import Purpose
 from cds_service.service import Service
 from cds_service.watch.batch import run_batch
-from cds_service.watch.round import THREADS
+from cds_service.watch.round import BATCHES_AT_ONCE
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ async def _work(service: Service) -> None:
     async with _app(service).open_async() as app:
         await app.run_worker_async(
             queues=[_queue(service)],
-            concurrency=THREADS,
+            concurrency=BATCHES_AT_ONCE,
             delete_jobs="always",
             install_signal_handlers=False,
             update_heartbeat_interval=STALLED_AFTER_SECONDS / 5,

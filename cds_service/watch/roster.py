@@ -55,9 +55,12 @@ def whereabouts(
         except FhirError as error:
             if isinstance(error, RefusedError) and error.status == 410:  # a 404 could as well be a fault
                 deleted += 1
-    if not names or len(own) + deleted < len(names):  # a server need not offer reads
+    # A server need not offer reads, and a transfer may have ended one Encounter and begun another.
+    if not any(_is_wanted(encounter, settings, now) for encounter in own):
         with suppress(FhirError):
-            found = _about(ids, client.search("Encounter", {"patient": ids[0]}).resources)
+            was_read = {encounter.name for encounter in own}  # which is surer than a search
+            searched = _about(ids, client.search("Encounter", {"patient": ids[0]}).resources)
+            found = [one for one in searched if one.name not in was_read]
             own += [one for one in found if not names or one.name in names or _is_wanted(one, settings, now)]
     if any(_is_wanted(encounter, settings, now) for encounter in own):
         return "still in"
@@ -118,7 +121,7 @@ def _members(client: FhirClient, settings: Settings, now: float) -> Roster:
 
 def _roster(client: FhirClient, entries: Iterable[tuple[str, str]], gap: str | None) -> Roster:
     """Each entry is a reference to a patient, and the name of what holds it."""
-    patients, unusable = defaultdict(set), 0
+    patients, unusable, foreign = defaultdict(set), 0, 0
     for reference, holder in entries:
         key = patient_key(reference)
         if key is None:
@@ -126,9 +129,13 @@ def _roster(client: FhirClient, entries: Iterable[tuple[str, str]], gap: str | N
         elif key.base in (None, *client.bases):
             patients[key.id].add(holder)
         else:
-            gap = "it names patients at another address; if that is this server's too, add it to fhir_aliases"
-    warning = f"{unusable} of the roster's entries name no Patient by an id that can be used" if unusable else None
-    return Roster({patient: sorted(holders) for patient, holders in patients.items()}, gap, warning)
+            foreign += 1
+    counts = {
+        "name no Patient by an id that can be used": unusable,
+        "name a Patient at another address; if that is this server's too, add it to fhir_aliases": foreign,
+    }
+    warning = "; ".join(f"{count} of the roster's entries {what}" for what, count in counts.items() if count)
+    return Roster({patient: sorted(holders) for patient, holders in patients.items()}, gap, warning or None)
 
 
 def _about(ids: Collection[str], resources: Iterable[fhir.Resource]) -> list[fhir.Encounter]:

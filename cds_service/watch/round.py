@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 50
 """Patients to a search. Fifty of the longest ids that FHIR allows keep a URL under 4 KB."""
-THREADS = 3
+BATCHES_AT_ONCE = 3
 BACKLOGS_AT_ONCE = 2
 SHARE_FOR_BACKLOGS = 0.7
 """Of `round_seconds`. Later than that, no more are taken up, so that the next round starts on time."""
@@ -39,7 +39,7 @@ class Tally(NamedTuple):
 
 
 def in_threads(service: Service, round_id: str, purpose: Purpose, batches: Sequence[list[str]]) -> None:
-    with ThreadPoolExecutor(THREADS) as threads:
+    with ThreadPoolExecutor(BATCHES_AT_ONCE) as threads:
         list(threads.map(partial(run_batch, service, round_id, purpose), batches))
 
 
@@ -91,6 +91,6 @@ def _finish(service: Service, enrolment: Enrolment, started: int) -> Tally:
     if not enrolment.gap:
         empty = not rostered and settings.roster != "hooks"
         troubles.report(
-            service, "empty_watch", troubles.EMPTY_WATCH if empty else None, patience=settings.stale_after_seconds
+            service, "empty_watch", troubles.EMPTY_WATCH if empty else None, page_after=settings.stale_after_seconds
         )
     return Tally(len(listed), len(gaps), unwritten, good, problem)

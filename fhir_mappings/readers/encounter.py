@@ -40,7 +40,9 @@ def _spells(draft: Draft, encounter: Encounter, *, running: bool) -> list[Spell]
     outer = _part_of(draft, encounter)
     admitted = min(start, draft.seconds(outer.period.start)) if outer and outer.period.start else start
     ward, bed = _ward_and_bed(encounter)
-    whole = Spell(admitted, start, end, _BY_CLASS.get(encounter.kind.code), ward, bed, _stay(draft, encounter))
+    whole = Spell(
+        admitted, start, end, _BY_CLASS.get(encounter.kind.code), ward, bed, _printable(_stay(draft, encounter))
+    )
 
     spells = [whole]
     for spell in sorted(_in_known_wards(draft, encounter, whole), key=lambda spell: spell.start):
@@ -97,5 +99,8 @@ def _ward_and_bed(encounter: Encounter) -> tuple[str, str]:
 
 def _name(place: EncounterLocation) -> str:
     text = place.location.display or relative(place.location.reference)
-    spaced = re.sub(r"\s", " ", text[:_LONGEST_PLACE_NAME])
-    return "".join(character for character in spaced if character.isprintable())
+    return _printable(re.sub(r"\s", " ", text[:_LONGEST_PLACE_NAME]))
+
+
+def _printable(text: str) -> str:
+    return "".join(character for character in text if character.isprintable())

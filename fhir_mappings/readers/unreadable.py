@@ -13,7 +13,7 @@ from models.chart.measures import MEASURES
 from models.chart.skips import ANY_TIME, Window
 from models.chart.unread import DECISIVE_MEASURES
 
-_VITAL_SIGNS = [name for name in DECISIVE_MEASURES if MEASURES[name].kind == "vital"]
+_DECISIVE_VITALS = [name for name in DECISIVE_MEASURES if MEASURES[name].kind == "vital"]
 _OBSERVED = [name for name in DECISIVE_MEASURES if MEASURES[name].kind != "drug"]
 
 
@@ -47,7 +47,7 @@ def _of_observation(draft: Draft, source: int, remains: Observation) -> _Loss:
     when = observation.window_of(draft, source, measure, observation.effective_time(draft, remains), remains.issued)
     if all(code.coding or code.text for code in codes):
         return _Loss(when, measure, list(dict.fromkeys(measures)))
-    return _Loss(when, measure, _VITAL_SIGNS if observation.has_category(remains, "vital-signs") else _OBSERVED)
+    return _Loss(when, measure, _DECISIVE_VITALS if observation.has_category(remains, "vital-signs") else _OBSERVED)
 
 
 def _of_administration(

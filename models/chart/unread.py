@@ -96,6 +96,8 @@ def _gaps(chart: Chart, unread: Sequence[UnreadValue], moment: int) -> list[str]
 
 def _newest_read(chart: Chart, measure: str) -> int:
     readings = chart.readings.compress(chart.readings["measure"] == INDEX[measure])
+    if measure == "blood_culture_growth":  # a sterile bottle, however new, says nothing of another one
+        readings = readings.compress(readings["value"] > 0)
     # A drug that is being given is current until it ends. One that is paused says nothing of what came after.
     times = np.where(readings["value"] > 0, readings["until"], readings["time"])
     if chart.stored_at:

@@ -70,24 +70,25 @@ class Episode(msgspec.Struct, frozen=True):
     ringing: bool = False
     """The last ring is unanswered."""
     paged: int = 0
-    """The last ring whose page has been seen to."""
+    """The last ring that needs no page any more."""
     calm_since: int | None = None
     closed_at: int | None = None
     ending: Ending | None = None
 
 
-class Known(msgspec.Struct, frozen=True, omit_defaults=True):
+class Briefing(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the team has been told, or already knew, and the quiet that it has earned. This outlasts an episode."""
 
     at: int = 0
     quiet_until: int = 0
+    quiet_given_at: int = 0
     concerns: frozenset[str] = frozenset()
     lactate: float | None = None
     treated_at: int | None = None
 
 
 class Alert(NamedTuple):
-    known: Known = Known()
+    briefing: Briefing = Briefing()
     episode: Episode | None = None
     """The one that is open, or that has just closed."""
 
@@ -102,95 +103,103 @@ class Alert(NamedTuple):
 
 def step(alert: Alert, signal: Signal, new_id: str) -> tuple[Alert, Change | None]:
     """`new_id` is for an episode that this signal opens."""
-    known, episode = alert.known, alert.open_episode
-    if signal.at < known.at:
-        known, episode = _with_the_clock_put_back(known, episode, signal.at)
-    if episode and signal.at - known.at > LONGEST_UNSEEN_HOURS * HOUR:
-        episode = replace(episode, calm_since=None)
+    briefing, episode = alert.briefing, alert.open_episode
+    if signal.at < max(briefing.at, briefing.quiet_given_at):
+        briefing, episode = _with_the_clock_put_back(briefing, episode, signal.at)
+    if signal.at - briefing.at > LONGEST_UNSEEN_HOURS * HOUR:
+        if episode:
+            episode = replace(episode, calm_since=None)
+        elif signal.at >= briefing.quiet_until:  # what was said in an earlier illness must not make it old news now
+            briefing = replace(briefing, concerns=frozenset(), lactate=None)
     if episode and signal.stay and not episode.stay:
         episode = replace(episode, stay=signal.stay)
-    known, just_treated = _note_treatment(replace(known, at=signal.at), signal)
+    briefing, just_treated = _note_treatment(replace(briefing, at=signal.at), signal)
 
     if episode is None:
-        return _open_if_high(known, signal, new_id)
+        return _open_if_high(briefing, signal, new_id)
     if just_treated and episode.ringing:
-        after, change = _follow(known, replace(episode, ringing=False), signal)
+        after, change = _follow(briefing, replace(episode, ringing=False), signal)
         return after, change or "treated"
-    return _follow(known, episode, signal)
+    return _follow(briefing, episode, signal)
 
 
 def answered(alert: Alert, answer: Answer, at: int) -> Alert:
-    known = replace(alert.known, at=max(alert.known.at, at), quiet_until=at + int(QUIET_HOURS[answer] * HOUR))
-    return Alert(known, alert.episode and replace(alert.episode, ringing=False))
+    briefing = replace(alert.briefing, quiet_until=at + int(QUIET_HOURS[answer] * HOUR), quiet_given_at=at)
+    return Alert(briefing, alert.episode and replace(alert.episode, ringing=False))
 
 
 def closed(alert: Alert, ending: Ending, at: int) -> Alert:
     """An answer still holds if the patient is back within its quiet period."""
     episode = alert.open_episode
-    return Alert(alert.known, episode and replace(episode, ringing=False, calm_since=None, closed_at=at, ending=ending))
+    return Alert(
+        alert.briefing, episode and replace(episode, ringing=False, calm_since=None, closed_at=at, ending=ending)
+    )
 
 
-def _open_if_high(known: Known, signal: Signal, new_id: str) -> tuple[Alert, Change | None]:
-    quiet = signal.at < known.quiet_until
+def _open_if_high(briefing: Briefing, signal: Signal, new_id: str) -> tuple[Alert, Change | None]:
+    quiet = signal.at < briefing.quiet_until
     if signal.tier != "high":
         if signal.whole and not quiet:
-            known = replace(known, concerns=signal.concerns, lactate=signal.lactate)
-        return Alert(known), None
+            briefing = replace(briefing, concerns=signal.concerns, lactate=signal.lactate)
+        return Alert(briefing), None
     episode = Episode(new_id, signal.stay, opened_at=signal.at)
-    if quiet and not _is_worse(known, signal):
-        return Alert(known, episode), "opened quietly"
-    return _ring(known, episode, signal), "opened"
+    if quiet and not _is_worse(briefing, signal):
+        return Alert(briefing, episode), "opened quietly"
+    return _ring(briefing, episode, signal), "opened"
 
 
-def _follow(known: Known, episode: Episode, signal: Signal) -> tuple[Alert, Change | None]:
-    if signal.tier in ("high", "intermediate") and _is_worse(known, signal):
-        return _ring(known, episode, signal), "worsened"
-    if signal.lactate is not None and known.lactate is not None and signal.lactate < known.lactate:
-        known = replace(known, lactate=signal.lactate)  # a rise counts from the lowest since
-    if signal.tier == "high" and not episode.ringing and signal.at >= known.quiet_until:
-        return _ring(known, episode, signal), "reminded"
+def _follow(briefing: Briefing, episode: Episode, signal: Signal) -> tuple[Alert, Change | None]:
+    if signal.tier in ("high", "intermediate") and _is_worse(briefing, signal):
+        return _ring(briefing, episode, signal), "worsened"
+    if signal.lactate is not None and briefing.lactate is not None and signal.lactate < briefing.lactate:
+        briefing = replace(briefing, lactate=signal.lactate)  # a rise counts from the lowest since
+    if signal.tier == "high" and not episode.ringing and signal.at >= briefing.quiet_until:
+        return _ring(briefing, episode, signal), "reminded"
     if signal.tier in ("high", "unknown"):
-        return Alert(known, replace(episode, calm_since=None)), None
+        return Alert(briefing, replace(episode, calm_since=None)), None
     if not signal.whole:
-        return Alert(known, episode), None
+        return Alert(briefing, episode), None
     calm_since = episode.calm_since or signal.at
     if signal.at - calm_since >= RECOVERY_HOURS * HOUR:
-        return closed(Alert(replace(known, concerns=signal.concerns), episode), "recovered", signal.at), "recovered"
-    return Alert(known, replace(episode, calm_since=calm_since)), None
+        return closed(Alert(replace(briefing, concerns=signal.concerns), episode), "recovered", signal.at), "recovered"
+    return Alert(briefing, replace(episode, calm_since=calm_since)), None
 
 
-def _ring(known: Known, episode: Episode, signal: Signal) -> Alert:
-    lactate = known.lactate if signal.lactate is None else signal.lactate
+def _ring(briefing: Briefing, episode: Episode, signal: Signal) -> Alert:
+    lactate = briefing.lactate if signal.lactate is None else signal.lactate
     return Alert(
-        replace(known, quiet_until=0, concerns=known.concerns | signal.concerns, lactate=lactate),
+        replace(briefing, quiet_until=0, concerns=briefing.concerns | signal.concerns, lactate=lactate),
         replace(episode, ringing=True, rings=episode.rings + 1, rang_at=signal.at, calm_since=None),
     )
 
 
-def _is_worse(known: Known, signal: Signal) -> bool:
-    if signal.concerns - known.concerns:
+def _is_worse(briefing: Briefing, signal: Signal) -> bool:
+    if signal.concerns - briefing.concerns:
         return True
     if signal.lactate is None or signal.lactate <= LACTATE_LIMIT:
         return False
-    before = LACTATE_LIMIT if known.lactate is None else known.lactate
+    before = LACTATE_LIMIT if briefing.lactate is None else briefing.lactate
     return signal.lactate >= before + LACTATE_RISE
 
 
-def _note_treatment(known: Known, signal: Signal) -> tuple[Known, bool]:
+def _note_treatment(briefing: Briefing, signal: Signal) -> tuple[Briefing, bool]:
     """Cultures with antibiotics show that the team has acted. Also says whether that is recent enough for an answer."""
-    if signal.treated_at is None or signal.treated_at <= (known.treated_at or 0):
-        return known, False
-    quiet_until = max(known.quiet_until, signal.treated_at + TREATMENT_QUIET_HOURS * HOUR)
+    if signal.treated_at is None or signal.treated_at <= (briefing.treated_at or 0):
+        return briefing, False
+    quiet_until = max(briefing.quiet_until, signal.treated_at + TREATMENT_QUIET_HOURS * HOUR)
     recent = signal.at - signal.treated_at <= JUST_TREATED_HOURS * HOUR
-    return replace(known, treated_at=signal.treated_at, quiet_until=quiet_until), recent
+    return replace(briefing, treated_at=signal.treated_at, quiet_until=quiet_until), recent
 
 
-def _with_the_clock_put_back(known: Known, episode: Episode | None, now: int) -> tuple[Known, Episode | None]:
+def _with_the_clock_put_back(briefing: Briefing, episode: Episode | None, now: int) -> tuple[Briefing, Episode | None]:
     """Quiet that was reckoned on a clock that ran ahead must not last longer for it."""
-    known = replace(known, at=now, quiet_until=max(known.quiet_until - (known.at - now), 0))
+    if briefing.quiet_given_at > now:
+        briefing = replace(
+            briefing, quiet_until=briefing.quiet_until - (briefing.quiet_given_at - now), quiet_given_at=now
+        )
     if episode is None:
-        return known, None
-    return known, replace(
+        return briefing, None
+    return briefing, replace(
         episode,
         opened_at=min(episode.opened_at, now),
         rang_at=episode.rang_at and min(episode.rang_at, now),

@@ -13,7 +13,7 @@ from models.policy.cohorts import Cohort, Model
 from models.policy.limits import Limit
 
 NEEDED_FOR_LOW = "a heart rate and two of respiratory rate, temperature, pressure and SpO2 from the last 8 hours"
-_VITAL_SIGNS = ("heart_rate", "respiratory_rate", "temperature", "spo2", "systolic_bp", "mean_bp")
+_VITALS_FOR_LOW = ("heart_rate", "respiratory_rate", "temperature", "spo2", "systolic_bp", "mean_bp")
 _EARLIEST_AGE_DAYS = -1 / 24  # a birth may be dated a few minutes ahead of our clock
 
 
@@ -58,7 +58,7 @@ def cohort_rows(snapshot: Snapshot, cohorts: Sequence[Cohort]) -> Iterator[tuple
 
 
 def _charted(snapshot: Snapshot) -> _Charted:
-    is_current = ~np.isnan(snapshot.current(_VITAL_SIGNS))
+    is_current = ~np.isnan(snapshot.current(_VITALS_FOR_LOW))
     heart_rate, respiratory_rate, temperature, spo2, systolic, mean = is_current
     other_signs = np.array([respiratory_rate, temperature, spo2, systolic | mean]).sum(axis=0)
     without_gaps = np.array([not chart.gaps for chart in snapshot.charts])[snapshot.chart]

@@ -48,7 +48,7 @@ def upgrade() -> None:
 
 def _create_tables() -> tuple[Table, Table]:
     for table, column in (
-        ("patients", Column("known", Text)),
+        ("patients", Column("briefing", Text)),
         ("patients", Column("rostered_by", Text)),
         ("patients", Column("born", BigInteger)),
         ("events", Column("episode", Text)),
@@ -64,6 +64,7 @@ def _create_tables() -> tuple[Table, Table]:
         "offers",
         Column("server", Text, primary_key=True),
         Column("part", Text, primary_key=True),
+        Column("to_hook_token", Boolean, primary_key=True),
         Column("refused_since", BigInteger),
     )
     op.create_table(
@@ -181,7 +182,7 @@ def _carry_over_patients(db: Connection) -> None:
     for key in db.scalars(text('SELECT "key" FROM patients')).all():
         row = db.execute(text('SELECT * FROM patients WHERE "key" = :key'), {"key": key}).one()
         state = msgspec.json.decode(row.alert or "{}")
-        known = {
+        briefing = {
             name: state[name] for name in ("at", "quiet_until", "concerns", "lactate", "treated_at") if name in state
         }
         listing, assessment = (msgspec.json.decode(column or "null") for column in (row.listing, row.assessment))
@@ -192,12 +193,12 @@ def _carry_over_patients(db: Connection) -> None:
                 one |= {"not_offered": ["part of the record"]} if one.pop("partial", False) else {}
         db.execute(
             text(
-                "UPDATE patients SET known = :known, rostered_by = :rostered_by, listing = :listing,"
+                "UPDATE patients SET briefing = :briefing, rostered_by = :rostered_by, listing = :listing,"
                 ' assessment = :assessment WHERE "key" = :key'
             ),
             {
                 "key": key,
-                "known": _json(known),
+                "briefing": _json(briefing),
                 "rostered_by": "[]" if row.watched else None,
                 "listing": _json(listing),
                 "assessment": _json(assessment),
@@ -226,7 +227,7 @@ def _carry_over_copies(db: Connection, copies: Table) -> None:
         enrol = text('UPDATE patients SET rostered_by = :stays WHERE "key" = :key AND watched')
         db.execute(enrol, {"key": key, "stays": _json(sorted(stays))})
     for server, part in offered:
-        db.execute(text("INSERT INTO offers (server, part) VALUES (:server, :part)"), {"server": server, "part": part})
+        db.execute(text("INSERT INTO offers VALUES (:server, :part, FALSE, NULL)"), {"server": server, "part": part})
 
 
 def _json(value: object) -> str | None:
