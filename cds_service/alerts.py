@@ -26,7 +26,7 @@ def advance(service: Service, db: Connection, row: PatientRow, assessment: Asses
     # What rang in silent mode is still unpaged, and so goes out when that ends.
     if ringing and ringing.paged < ringing.rings and service.settings.pages:
         row.alert = row.alert._replace(episode=replace(ringing, paged=ringing.rings))
-        if not _is_paged_under_another_address(service, db, row, ringing):
+        if not _is_paged_under_another_address(service, db, row, ringing, assessment.ward):
             place = (row.key, assessment.ward, assessment.bed)
             service.store.outbox.withdraw_reminders(db, row.key)
             service.store.outbox.add(
@@ -131,7 +131,9 @@ def _audit(service: Service, db: Connection, row: PatientRow, action: Action, at
     )
 
 
-def _is_paged_under_another_address(service: Service, db: Connection, row: PatientRow, ringing: Episode) -> bool:
+def _is_paged_under_another_address(
+    service: Service, db: Connection, row: PatientRow, ringing: Episode, ward: str
+) -> bool:
     """A hook that calls our server by an address that is not in `fhir_aliases` gives a patient a second row."""
     if service.fhir is None or row.born is None:
         return False
@@ -140,5 +142,7 @@ def _is_paged_under_another_address(service: Service, db: Connection, row: Patie
         return any(twin.server == service.server for twin in twins)  # whose own rings are paged
     if row.server != service.server or ringing.rings > 1:
         return False
-    # The hook came before the round. A reminder that is still to go shows that its page went out just now.
-    return any(service.is_unlisted(twin.server) and service.store.outbox.has_reminder(db, twin.key) for twin in twins)
+    # The hook came before the round. A reminder that is still to go shows that its page went out just now, and where.
+    wards = [service.store.outbox.ward_to_remind(db, twin.key) for twin in twins if service.is_unlisted(twin.server)]
+    channel_of = service.settings.channel_of
+    return any(paged is not None and channel_of(paged) == channel_of(ward) for paged in wards)

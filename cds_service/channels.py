@@ -16,8 +16,8 @@ def check_channels(settings: Settings) -> None:
 
 
 def send(settings: Settings, page: Page, title: str, message: str) -> bool:
-    by_ward = {ward.lower(): url for ward, url in settings.ward_page_urls.items()}  # variables lose their case
-    own = settings.operators_page_url if page.kind == "trouble" else by_ward.get(page.ward.lower())
-    url = own or settings.page_url
+    url = (
+        (settings.operators_page_url or settings.page_url) if page.kind == "trouble" else settings.channel_of(page.ward)
+    )
     assert url
     return bool(apprise.Apprise(url.get_secret_value()).notify(message, title, body_format=apprise.NotifyFormat.TEXT))

@@ -157,6 +157,10 @@ class Settings(BaseSettings):
     def pages(self) -> bool:
         return self.page_url is not None and not self.silent
 
+    def channel_of(self, ward: str) -> SecretStr | None:
+        by_ward = {name.lower(): url for name, url in self.ward_page_urls.items()}  # variables lose their case
+        return by_ward.get(ward.lower()) or self.page_url
+
     @property
     def stale_after_seconds(self) -> float:
         """Without a good round."""

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -70,7 +71,9 @@ def watch_the_watch(service: Service, since: int) -> None:
         if not blind:
             report(service, "no_labs", NO_LABS if _is_laboratory_silent(listings, now) else None)
     elif abs(now - since) > settings.stale_after_seconds:
-        report(service, "stopped", STOPPED)
+        gaps = Counter(gap for patient in store.patients.listed() for gap in patient.listing.assessment.gaps)
+        cause = "".join(f" Most often, {gap}." for gap, _ in gaps.most_common(1))
+        report(service, "stopped", STOPPED + cause)
     unlisted = store.troubles.current().get("unlisted_server")
     if unlisted and abs(now - unlisted.noticed_at) > DAY:
         report(service, "unlisted_server", None)

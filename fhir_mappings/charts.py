@@ -58,6 +58,8 @@ def to_chart(
             strangers = _read_mother(draft, patient, strangers, bases)
     for source in strangers:
         _skip_stranger(draft, source)
+    if any(_may_be_own(found[source], names) for source in strangers):
+        gaps = [*gaps, "some results name no patient, or name this one at an address that is not configured"]
 
     readings = np.fromiter(draft.rows, READING, len(draft.rows))
     return Chart(
@@ -140,6 +142,13 @@ def _read_mother(infant: Draft, patient: fhir.Patient, strangers: list[int], bas
     born_by = infant.born if birth_time(patient) else infant.born + DAY
     bring_over(mother, infant, infant.born, born_by)
     return strangers
+
+
+def _may_be_own(stranger: fhir.Resource, names: Collection[str]) -> bool:
+    if not isinstance(stranger, fhir.Observation):
+        return False
+    key = patient_key(stranger.subject.reference)
+    return key.id in names if key else not stranger.subject.reference
 
 
 def _skip_stranger(draft: Draft, source: int) -> None:

@@ -7,13 +7,18 @@ from fhir_mappings.readers.patient import birth_time
 from fhir_mappings.resources import Patient
 from fhir_mappings.times import UnreadableError
 from models.chart.measures import BY_INDEX, DAY
+from models.chart.skips import ANY_TIME
 
 
 def doubt_death(draft: Draft, patient: Patient, source: int) -> None:
-    """Once all else is read. A death with no date cannot be contradicted."""
-    if draft.patient.died is None or not patient.deceased_date_time:
+    """Once all else is read. A death with no date took place before the Patient was last written."""
+    if draft.patient.died is None:
         return
-    death = draft.window(patient.deceased_date_time)
+    death = (
+        draft.window(patient.deceased_date_time)
+        if patient.deceased_date_time
+        else ANY_TIME.no_later_than(draft.stored(source))
+    )
     if contradiction := _contradiction(draft, patient, death.latest):
         draft.patient = replace(draft.patient, died=None)
         draft.skip(source, UnreadableError(f"the death is not believed: {contradiction}", "implausible"), when=death)

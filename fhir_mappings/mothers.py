@@ -8,6 +8,7 @@ from fhir_mappings.draft import Draft
 from fhir_mappings.references import patient_key, relative
 from models.chart.measures import BY_INDEX, DAY, HOUR, INDEX, MEASURES
 from models.chart.readings import Reading
+from models.chart.skips import Window
 
 LABOUR_HOURS = 24
 """Before the birth, for the highest temperature. Antibiotics count for twice as long."""
@@ -99,6 +100,10 @@ def _bring_temperatures(mother: Draft, infant: Draft, born: int, born_by: int) -
         for reading in mother.rows
         if reading.measure == INDEX["temperature"] and born - LABOUR_HOURS * HOUR <= reading.time <= born_by + HOUR
     ]
+    for value in mother.unread:
+        near_the_birth = value.when.latest >= born - LABOUR_HOURS * HOUR and value.when.earliest <= born_by + HOUR
+        if "temperature" in value.measures and near_the_birth:
+            infant.unread.append(value._replace(measures=("maternal_temperature",), when=Window(born, born)))
     plausible = MEASURES["maternal_temperature"]
     highest = plausible.lowest
     for reading in sorted(in_labour, key=lambda reading: reading.known):

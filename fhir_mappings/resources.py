@@ -103,6 +103,7 @@ class Meta(Element, frozen=True):
     last_updated: str | None = None
     security: tuple[Coding, ...] = ()
     tag: tuple[Coding, ...] = ()
+    version_id: str | int | None = None
 
 
 class Base(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, tag_field="resourceType", tag=True):
@@ -312,6 +313,8 @@ class Document(NamedTuple):
     total: int | None = None
     links: tuple[Link, ...] = ()
     is_bundle: bool = False
+    hollow_entries: int = 0
+    """With no resource, as for a request of a batch that failed."""
 
     def link(self, relation: str) -> str | None:
         return next((link.url for link in self.links if link.relation == relation), None)
@@ -386,6 +389,7 @@ class _Decoding:
     def __init__(self, size: int) -> None:
         self._entries_left = size // FEWEST_BYTES_FOR_AN_ENTRY
         self._unreadable_left = MOST_UNREADABLE_ENTRIES
+        self._hollow_entries = 0
 
     def document(self, text: bytes | Raw, bundles_around: int = 0) -> Document:
         try:
@@ -413,7 +417,7 @@ class _Decoding:
             if (resource := entry.resource) is not None:
                 resource.full_url = entry.full_url
                 resources.append(self._admit(resource))
-        return Document(resources, bundle.total, bundle.link, is_bundle=True)
+        return Document(resources, bundle.total, bundle.link, True, len(bundle.entry) - len(resources))
 
     def _flawed_bundle(self, bundle: _AnyResource, bundles_around: int) -> Document:
         _refuse_if_nested(bundles_around)
@@ -421,13 +425,15 @@ class _Decoding:
         links = msgspec.convert(tidied(_decode_untyped(bundle.link)), tuple[Link, ...] | None) or ()
         entries = msgspec.json.decode(bundle.entry, type=list[Raw] | None) or []
         self._count_entries(len(entries))
+        hollow_before = self._hollow_entries
         resources = [resource for entry in entries for resource in self._entry(entry, bundles_around + 1)]
-        return Document(resources, _made_out(bundle.total, int), links, is_bundle=True)
+        return Document(resources, _made_out(bundle.total, int), links, True, self._hollow_entries - hollow_before)
 
     def _entry(self, text: Raw, bundles_around: int) -> list[Resource]:
         try:
             entry = _decode_any_entry(text)
             if entry.resource == _NULL:
+                self._hollow_entries += 1
                 return []
             resources = self.document(entry.resource, bundles_around).resources
         except msgspec.ValidationError as error:

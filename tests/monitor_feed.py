@@ -38,7 +38,7 @@ class MonitorFeed:
     def _search(self, kind):
         query = request.args
         ids = self.ids if "status" in query else query.get("patient", query.get("_id", "")).split(",")
-        if kind == "Observation" and "code" not in query and query.get("category") != "laboratory":
+        if kind == "Observation" and "date" in query and "code" not in query and query.get("category") != "laboratory":
             return self._observations(ids)
         if kind not in ("Patient", "Encounter") or query.get("_lastUpdated", "").startswith("ge"):
             ids = []

@@ -13,6 +13,7 @@ from nursery import SEPTIC_BABY, SEPTIC_TODDLER, born
 from tables import some
 from ward import (
     SHOCK,
+    ago,
     charted,
     cli,
     coded,
@@ -139,6 +140,23 @@ def test_late_corrected_deleted_and_slowly_committed_results_change_the_next_rou
         seen()
         time.sleep(0.2)
     assert seen() == 7
+
+
+def test_results_that_are_dated_only_by_their_issue_are_found(site, unit):
+    id, here = f"{unit.name}-1", site(**unit.settings, hook_deadline_seconds=20)
+    unit.put([*unit.admit(1), *unit.admit(2)])
+    here.poll()
+    unit.put(
+        [observation(name, value, of=id, effectiveDateTime=None, issued=ago(0.1)) for name, value in SHOCK.items()]
+    )
+    assert in_card(here.card(id))["tier"] == here.tiers()[id] == here.tiers()[id] == "high"
+
+
+def test_a_merge_from_before_the_admission_is_found(site, unit):
+    old, new = f"{unit.name}-old", f"{unit.name}-1"
+    replaced = patient(old, link=[{"type": "replaced-by", "other": {"reference": f"Patient/{new}"}}])
+    unit.put([*unit.admit(1), replaced, *charted(SHOCK, 0.2, old)])
+    assert site(**unit.settings).tiers() == {new: "high"}
 
 
 def test_treatments_that_began_long_ago_and_still_run_are_found(site, unit):

@@ -62,14 +62,14 @@ ASKED = [*NAMED, "Patient", "Observation", "Medication"]
 
 
 def asked_for():
-    """None for the roster."""
+    """None for the roster, and for the search for merges."""
     kind, query = request.path.split("/")[2], request.args
     if kind == "Encounter" and "status" in query:
         return None
     if "-mum" in query.get("patient", ""):
         return "mother"
     if "link" in query:
-        return "link"
+        return "link" if "RelatedPerson" in query["link"] else None
     return "older results" if kind == "Observation" and "600-7" in query.get("code", "") else kind
 
 

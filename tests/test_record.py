@@ -2,6 +2,7 @@
 
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
@@ -80,7 +81,9 @@ class TestAHook:
         found = in_card(here.card(prefetch=prefetch({"wbc": 9})))["latest"]
         assert (found["lactate"]["value"], found["wbc"]["value"]) == (1.4, 9)
         assert all(
-            "_lastUpdated" in path for path, _ in server.requests if "Observation" in path and "code" not in path
+            "_lastUpdated" in path
+            for path, _ in server.requests
+            if "Observation" in path and "date=" in path and "code" not in path
         )
         server.fault = lambda: ("", 408)
         assert not {"wbc", "lactate"} & set(here.poll()["p1"].latest)
@@ -242,6 +245,66 @@ def test_no_one_is_low_while_newer_vital_signs_are_unread(site, fields, why):
     here.hours = 0
     card = here.card(prefetch=prefetch(WELL, hours=3) | {"newer": bundle(unread)})
     assert (in_card(card)["tier"], why in card["detail"]) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"effectiveDateTime": "2027-01-02"},
+        {"status": "registered"},
+        {"subject": {"reference": "http://internal.example/fhir/Patient/p1"}},
+        {"subject": {"identifier": {"value": "1"}}},
+    ],
+)
+def test_nor_while_they_may_be_newer_or_may_be_the_patients(site, fields):
+    here = site()
+    here.hours = (datetime(2027, 1, 2, 12, tzinfo=UTC) - NOW) / timedelta(hours=1)
+    unread = [observation(name, SHOCK[name], hours=0.1 - here.hours, **fields) for name in WELL]
+    sent = prefetch(WELL, hours=3 - here.hours) | {"newer": bundle(unread)}
+    assert in_card(here.card(prefetch=sent, fhirServer="https://ehr.example/fhir"))["tier"] == "unknown"
+
+
+@pytest.mark.parametrize(("hours_old", "tier"), [(9, "unknown"), (200, "low")])
+def test_a_newborn_is_not_low_while_the_mothers_temperature_is_unread(hours_old, tier):
+    hers = [encounter("mum", id="hers"), observation("temperature", 39.6, "Grad", hours=hours_old + 1, of="mum")]
+    own = [*born(hours_old, 39), encounter(partOf={"reference": "Encounter/hers"}), *charted(WELL_BABY)]
+    assert assessed([*own, *hers])["tier"] == tier
+
+
+@pytest.mark.parametrize(
+    "labs",
+    [
+        *(
+            bundle([{"resourceType": "OperationOutcome", "issue": [{"severity": "warning", "code": code}]}])
+            for code in ("timeout", "too-costly", "transient")
+        ),
+        {"resourceType": "Bundle", "type": "batch-response", "entry": [{"response": {"status": "500"}}]},
+        {"resourceType": "Bundle", "entry": [{"fullUrl": "https://ehr.example/fhir/Observation/1"}]},
+    ],
+)
+def test_a_search_that_says_it_was_cut_short_is_no_empty_one(site, server, labs):
+    assert in_card(site().card(prefetch=prefetch(WELL) | {"labs": labs}))["tier"] == "unknown"
+    server.put(admitted("p1"))
+    refuse(server, "Procedure", labs)
+    assert site(fhir_url=server.url).tiers() == {"p1": "unknown"}
+
+
+def test_a_replica_that_lags_does_not_undo_a_correction(site, server):
+    first = observation("lactate", 1, meta={"versionId": "1"})
+    server.put([*admitted("p1"), observation("lactate", 5, id=first["id"], meta={"versionId": "2"})])
+    here = site(fhir_url=server.url)
+    here.poll()
+    server.put([first], 0)
+    for here.hours in (0.1, 7):
+        assert here.poll()["p1"].latest["lactate"].value == 5
+
+
+@pytest.mark.parametrize("reply", [bundle(charted(WELL, of="a")), ("", 400), ("", 405), "<html>"])
+def test_a_server_that_cannot_search_for_undated_results_is_not_asked_again(site, server, reply):
+    server.put([*admitted("a"), *admitted("b"), *admitted("c")])
+    server.fault = lambda: reply if "date:missing" in request.args else None
+    assert set(site(fhir_url=server.url).tiers().values()) == {"low"}
+    assert sum("missing" in path for path, _ in server.requests) == 1
 
 
 def test_a_sterile_bottle_does_not_hide_one_that_cannot_be_read():

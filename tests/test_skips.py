@@ -134,7 +134,7 @@ def test_a_newer_key_value_that_is_unread_rules_out_low(resource, what, cause):
         pulse(status="entered-in-error"),
         pulse(unit="furlong", status="cancelled"),
         pulse(status="entered-in-error", **BROKEN),
-        pulse(status="registered"),
+        pulse(status="registered", valueQuantity=None),
         pulse(None, status="unknown"),
         pulse(None, dataAbsentReason=coded("error"), valueString="n/a"),
         pulse(0),

@@ -29,6 +29,8 @@ from cds_service.watch.pager import send_pages
 from cds_service.watch.scheduler import Scheduler
 from cds_service.watch.tidying import tidy
 
+ELSEWHERE = {"location": {"reference": "Location/scanner"}}
+
 
 @pytest.fixture
 def ward(site, server, pager):
@@ -87,6 +89,57 @@ def test_no_one_leaves_until_their_own_encounter_says_so(ward, server, pager, re
     assert (actions(ward), alert_pages(pager), "roster is sound" in told(pager)) == (["opened"], 1, True)
     server.put([stay | {"status": "finished"}], 0)
     assert (list(ward.turn(2.2)), actions(ward)) == (["b"], ["left", "opened"])
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        ({"status": "unknown"}, True),
+        ({"status": "onleave"}, True),
+        ({"location": [{"location": {"display": "somewhere"}}]}, True),
+        ({"location": [{"location": {"reference": "Location/4"}, "status": "reserved"}, ELSEWHERE]}, True),
+        ({"location": [ELSEWHERE]}, False),
+        ({"status": "cancelled"}, False),
+    ],
+)
+def test_an_encounter_that_drops_off_the_roster_ends_the_watch_only_if_it_says_so(site, server, change, stays):
+    stay = encounter(location=[{"location": {"reference": "Location/4"}}])
+    server.put([patient(), stay, *charted(SHOCK)])
+    here = site(fhir_url=server.url, locations=["Location/4"])
+    here.poll()
+    server.put([stay | change], 0)
+    assert (bool(here.tiers()), here.tally.good) == (stays, True)
+
+
+def test_a_group_that_is_empty_for_a_while_closes_no_alert(site, server):
+    group = {
+        "resourceType": "Group",
+        "id": "unit",
+        "member": [{"entity": {"reference": f"Patient/{id}"}} for id in "ab"],
+    }
+    server.put([*admitted("a", SHOCK), *admitted("b"), group])
+    here = site(fhir_url=server.url, roster="Group/unit")
+    here.poll()
+    server.put([group | {"member": []}], 0)
+    assert (here.tiers(), here.tally.good, actions(here)) == ({"a": "high"}, False, ["opened"])
+
+
+def test_a_member_who_left_long_ago_does_not_come_back(site, server):
+    stay = encounter()
+    server.put(
+        [patient(), stay, *charted(WELL), {"resourceType": "List", "id": "unit", "entry": [{"item": stay["subject"]}]}]
+    )
+    here = site(fhir_url=server.url, roster="List/unit")
+    here.poll()
+    server.put([stay | {"status": "finished", "period": {"start": ago(30), "end": ago(0)}}], 0)
+    for here.hours in (1, 200):
+        assert here.tiers() == {}
+
+
+def test_a_death_with_no_date_is_not_believed_while_vital_signs_go_on(ward, server):
+    server.put([*admitted("a", SHOCK)])
+    server.put([patient("a", deceasedBoolean=True)], 30 * 3600)
+    assert ward.turn() == {"a": "high"}
 
 
 def test_a_new_encounter_that_the_roster_lacks_keeps_the_alert_open(ward, server):
@@ -184,6 +237,26 @@ class TestAMerge:
         assert "Opened" in ward.web.get(pager.pages[0]["message"].split()[-1], follow_redirects=True).text
         ward.answer(card)
         assert ward.alert("new") is None
+
+    @pytest.mark.parametrize("manner", ["only a link back", "the old Patient is deleted"])
+    def test_with_no_link_from_the_old_record_is_one_alert_too(self, ward, server, pager, manner):
+        old = admitted("old", SHOCK)
+        server.put(old)
+        ward.turn()
+        server.put([r | {"subject": {"reference": "Patient/new"}} for r in old[1:]], 0)
+        if manner == "only a link back":
+            server.put([patient("new", link=link("replaces", "old"))], 0)
+        else:
+            server.put([patient("new")], 0)
+            server.stand_in.delete("Patient", "old")
+        assert ward.turn(0.01) == ward.turn(0.02) == {"new": "high"}
+        assert (actions(ward), alert_pages(pager)) == (["merged", "opened"], 1)
+
+    def test_that_a_hook_finds_first_gives_the_survivors_card(self, ward, server):
+        server.put([patient("old", link=link("replaced-by", "new")), *charted(SHOCK, 0.2, "old"), *admitted("new")])
+        found = in_card(ward.card("old"))
+        assert (found["patient"], found["tier"], found.get("gaps")) == ("new", "high", None)
+        assert (ward.turn(), actions(ward)) == ({"new": "high"}, ["opened"])
 
     def test_keeps_the_stored_copy(self, ward, server):
         server.put([*admitted("old", SHOCK), *admitted("new", {}), *charted(WELL, 2, "new")])

@@ -163,6 +163,8 @@ def _matching(held: Iterable[_Stored], filters: Iterable[tuple[str, str]], now: 
             found = [
                 stored for stored in found if (stored.start < limit if value.startswith("lt") else stored.end >= limit)
             ]
+        elif name == "date:missing":
+            found = [stored for stored in found if not stored.start]
         elif name == "_lastUpdated":
             limit = seconds(value[2:])
             found = [stored for stored in found if (stored.appears >= limit) == value.startswith("ge")]

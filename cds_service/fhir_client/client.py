@@ -35,6 +35,18 @@ _HEADERS = {
 _BY_OFFSET: Query = {"_offset": "0", "_total": "accurate"}
 _OFFSETS = "paging by offset"
 _NOT_IMPLEMENTED = 501
+# The codes of http://hl7.org/fhir/issue-type with which even a warning says that a search did not run to its end.
+_CUT_SHORT = {
+    "suppressed",
+    "incomplete",
+    "too-costly",
+    "transient",
+    "timeout",
+    "throttled",
+    "exception",
+    "lock-error",
+    "no-store",
+}
 # From Epic's table of FHIR errors: an expired page link; data that may be withheld, and two break-the-glass refusals.
 _EPIC_PAGE_EXPIRED = "4113"
 _EPIC_WITHHELD = {"4119", "4130", "4131"}
@@ -228,11 +240,11 @@ def reported_gap(page: fhir.Document) -> str | None:
     """A 200 can carry word of a failure among its entries."""
     for outcome in page.resources:
         for issue in outcome.issue if isinstance(outcome, fhir.OperationOutcome) else ():
-            if issue.code in ("suppressed", "incomplete") or _EPIC_WITHHELD & {c.code for c in issue.details.coding}:
+            if issue.code in _CUT_SHORT or _EPIC_WITHHELD & {c.code for c in issue.details.coding}:
                 return "the FHIR server withheld part of the record"
             if issue.severity in ("error", "fatal"):
                 return "the FHIR server reported an error in a search"
-    return None
+    return "the FHIR server sent entries with nothing in them" if page.hollow_entries else None
 
 
 def _key(resource: fhir.Resource) -> object:

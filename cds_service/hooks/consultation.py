@@ -17,6 +17,7 @@ from cds_service.hooks.suggestions import suggestions
 from cds_service.metrics import AUDIT_GAPS
 from cds_service.monitor import FAULT, Look, Monitor, unread_chart
 from cds_service.records import parts
+from cds_service.records.lookups import survivor_of
 from cds_service.records.needs import is_unmerged
 from cds_service.records.prefetch import Prefetch
 from cds_service.records.reader import RecordReader, without_a_server
@@ -116,6 +117,10 @@ class Consultation:
         except SQLAlchemyError:
             stored = Record(patient)
         record = refreshed(stored)
+        if merged_since := survivor_of(reader.client, record.patient_resource()):
+            with suppress(SQLAlchemyError):
+                alerts.merge(self._service, record.patient, merged_since)
+            return refreshed(Record(merged_since, record.holdings.values(), [record.patient, *record.merged]))
         if record.patient == patient or not is_unmerged(record, patient):
             return record
         with suppress(SQLAlchemyError):

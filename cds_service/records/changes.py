@@ -14,7 +14,7 @@ from cds_service.fhir_client.client import FhirClient, Query, reported_gap
 from cds_service.fhir_client.errors import FhirError, RefusedError
 from cds_service.records import parts
 from cds_service.records.parts import Part
-from cds_service.records.record import Holding, by_identity, identity
+from cds_service.records.record import Holding, by_identity, identity, later_of
 from fhir_mappings import resources as fhir
 from fhir_mappings.references import patient_key
 from fhir_mappings.times import instant
@@ -81,8 +81,10 @@ class Changes:
 
         updates = {}
         for subject, holding in holdings.items():
-            kept = [again.get(identity(r), r) for r in unchanged[subject]] if again else unchanged[subject]
-            holding = replace(holding, resources=kept + changed_of[subject])
+            kept = [later_of(r, again.get(identity(r), r)) for r in unchanged[subject]] if again else unchanged[subject]
+            before = by_identity(holding.resources) if changed_of[subject] else {}
+            changes = [later_of(before.get(identity(resource)), resource) for resource in changed_of[subject]]
+            holding = replace(holding, resources=kept + changes)
             if holding.backlog:
                 unconfirmed = holding.backlog.unconfirmed - changed_names
                 holding = replace(holding, backlog=replace(holding.backlog, unconfirmed=unconfirmed))

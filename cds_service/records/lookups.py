@@ -1,5 +1,6 @@
 """Reads resources by name: a Patient, the record that survives a merge, and what a record points to."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,9 +15,11 @@ from cds_service.records.needs import Need
 from cds_service.records.record import Holding, by_identity
 from fhir_mappings import resources as fhir
 from fhir_mappings.charts import merged_into
+from fhir_mappings.references import ID
 
 MOST_MERGES = 5
 READS_AT_ONCE = 8
+_BY_LINK = "Patients by their links to others"
 
 
 def read_patient(client: FhirClient, patient_id: str) -> fhir.Patient | None:
@@ -43,6 +46,21 @@ def survivor_of(client: FhirClient, patient: fhir.Patient | None) -> str | None:
         if patient and merged_into(patient) is None:
             return survivor
     return None
+
+
+def replaced_by_any_of(client: FhirClient, ids: Sequence[str]) -> list[fhir.Patient]:
+    """A survivor need not link back to the record that it replaced. Where a server cannot be asked, none are found."""
+    if client.refuses(_BY_LINK):
+        return []
+    try:
+        page = client.first_page("Patient", {"link": ",".join(f"Patient/{one}" for one in ids), "_count": "100"})
+    except FhirError as error:
+        if isinstance(error, RefusedError):
+            client.note_refusal(_BY_LINK)
+        return []
+    return [
+        r for r in page.resources if isinstance(r, fhir.Patient) and merged_into(r) in ids and re.fullmatch(ID, r.id)
+    ]
 
 
 def read_named(client: FhirClient, need: Need, held: Holding, now: int, *, afresh: bool) -> Holding:

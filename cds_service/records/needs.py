@@ -52,15 +52,21 @@ def former_ids(record: Record) -> list[str]:
         if (subject := waiting.pop(0)) in found:
             continue
         found.append(subject)
-        patient = record.patient_resource(subject)
-        replaced = [link.other.reference for link in patient.link if link.type == "replaces"] if patient else []
-        waiting += [key.id for reference in replaced if (key := patient_key(reference))]
+        waiting += replaced_by(record, subject)
     return found[1:]
 
 
 def is_unmerged(record: Record, former: str) -> bool:
+    """Neither Patient speaks of the merge any more."""
     patient = record.patient_resource(former)
-    return patient is not None and merged_into(patient) is None
+    return patient is not None and merged_into(patient) is None and former not in replaced_by(record, record.patient)
+
+
+def replaced_by(record: Record, subject: str) -> list[str]:
+    """The ids of the records that this one's Patient says it replaces."""
+    patient = record.patient_resource(subject)
+    references = [link.other.reference for link in patient.link if link.type == "replaces"] if patient else []
+    return [key.id for reference in references if (key := patient_key(reference))]
 
 
 def _own_parts(record: Record, subject: str, infant: bool) -> Iterator[Part]:
@@ -68,6 +74,8 @@ def _own_parts(record: Record, subject: str, infant: bool) -> Iterator[Part]:
     in_one_search = record.holding(parts.OBSERVATIONS, subject)
     if in_one_search.status == "not offered" or (in_one_search.status == "failed" and in_one_search.refused):
         yield from parts.IN_PLACE_OF_OBSERVATIONS
+    if in_one_search.status == "read" or record.holding(parts.UNDATED, subject).resources:
+        yield parts.UNDATED
     if infant:
         yield parts.BIRTH
 

@@ -19,6 +19,9 @@ class Offers:
         self._given[Offer(part.name, self._hook_token)] = None
         self._given_now.add(part.name)
 
+    def was_ever_given(self, part: Part) -> bool:
+        return Offer(part.name, True) in self._given or Offer(part.name, False) in self._given
+
     def was_given_now(self, part: Part) -> bool:
         return part.name in self._given_now
 

@@ -65,6 +65,9 @@ PROCEDURES = Part("procedures", "Procedure", date="date")
 CONDITIONS = Part("conditions", "Condition")
 OF_EVERYONE = (PATIENT, OBSERVATIONS, OLDER_RESULTS, ENCOUNTERS, DRUGS, PROCEDURES, CONDITIONS)
 
+# A result may be dated only by when it was issued, and then no search by `date` finds it.
+UNDATED = Part("undated results", "Observation")
+
 # Epic refuses an Observation search with no category or code (its error 59108), and a prefetch comes by category too.
 VITAL_SIGNS = OBSERVATIONS._replace(name="vital signs", category="vital-signs", required=True)
 LABORATORY = OBSERVATIONS._replace(name="laboratory results", category="laboratory", required=True)
@@ -92,7 +95,7 @@ OF_THE_MOTHER = (
     CONDITIONS._replace(name="mother's conditions"),
 )
 
-_OF_SOME = (DRUG_NAMES, DRUG_DETAILS, BIRTH, BIRTH_ENCOUNTER, RELATIVES, MOTHER)
+_OF_SOME = (UNDATED, DRUG_NAMES, DRUG_DETAILS, BIRTH, BIRTH_ENCOUNTER, RELATIVES, MOTHER)
 PARTS = {part.name: part for part in (*OF_EVERYONE, *IN_PLACE_OF_OBSERVATIONS, *_OF_SOME, *OF_THE_MOTHER)}
 
 
@@ -103,6 +106,8 @@ def window_start(part: Part, anchor: int) -> int:
 def queries(part: Part, patients: Sequence[str], anchor: int, vocabulary: Vocabulary) -> list[Query]:
     """The searches that together give this part, looking back from `anchor`."""
     query: Query = {"_id" if part is PATIENT else "patient": ",".join(patients)}
+    if part is UNDATED:
+        query["date:missing"] = "true"
     if part.category:
         query["category"] = part.category
     if part.date:

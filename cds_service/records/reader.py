@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from typing import Literal
 
@@ -131,14 +132,15 @@ class RecordReader:
         except FhirError as error:
             holding = held.failed(error)
         except Exception:
-            log.exception("a patient's %s could not be read", need.part.name)
+            log.exception("the part '%s' of a record could not be read", need.part.name)
             return held.failed("a fault in the service")
         else:
             self._unreached.pop(need.part.name, None)
-            if holding.status == "read" or len(holding.resources) > len(held.resources):
+            answered = holding.status == "read" and need.part is not parts.UNDATED
+            if answered or len(holding.resources) > len(held.resources):
                 self.offers.note_given(need.part)
         if holding.status == "failed":
-            log.warning("a patient's %s could not be read: %s", need.part.name, holding.problem)
+            log.warning("the part '%s' of a record could not be read: %s", need.part.name, holding.problem)
         return holding
 
     def _after_refusal(self, need: Need, held: Holding, refusal: RefusedError, now: int) -> Holding:
@@ -168,7 +170,18 @@ class RecordReader:
             return lookups.read_named(self.client, need, held, now, afresh=afresh)
         if part.way == "link":
             return lookups.read_linked(self.client, need, held)
+        if part is parts.UNDATED and not self.offers.was_ever_given(part):
+            return self._try_undated(held, now, purpose)
         return self._search(held, now, purpose)
+
+    def _try_undated(self, held: Holding, now: int, purpose: Purpose) -> Holding:
+        """Few servers take `:missing`, and few have undated results. Until one has given some, a fault is no gap."""
+        if not self.client.refuses(held.part_name):
+            with suppress(FhirError):
+                if (found := self._search(held, now, purpose)).status == "read":
+                    return found
+            self.client.note_refusal(held.part_name)
+        return Holding(held.part_name, held.subject, "read")
 
     def _search(self, held: Holding, now: int, purpose: Purpose) -> Holding:
         """By its changes where that is enough, and otherwise whole."""

@@ -159,6 +159,15 @@ def by_identity(resources: Iterable[fhir.Resource]) -> dict[str, fhir.Resource]:
     return {identity(resource): resource for resource in resources}
 
 
+def later_of(held: fhir.Resource | None, fresh: fhir.Resource) -> fhir.Resource:
+    """A replica that lags may serve an earlier version. `lastUpdated` cannot tell: it may be set in the past."""
+    versions = [str(one.meta.version_id) if one and one.meta else "" for one in (held, fresh)]
+    is_earlier = all(version.isdecimal() and len(version) < 20 for version in versions) and int(versions[1]) < int(
+        versions[0]
+    )
+    return held if held and is_earlier else fresh
+
+
 def _in_words(names: list[str]) -> str:
     if len(names) > 3:
         return "record"

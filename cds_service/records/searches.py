@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cds_service.fhir_client.client import FhirClient, Found, Query, Stop
 from cds_service.fhir_client.errors import FhirError, RefusedError
 from cds_service.records import parts
-from cds_service.records.record import Backlog, Holding, by_identity, identity
+from cds_service.records.record import Backlog, Holding, by_identity, identity, later_of
 from cds_service.records.sharing import Sharing
 from cds_service.records.vanished import search_came_short
 from fhir_mappings import resources as fhir
@@ -42,7 +42,7 @@ class WholeSearch:
         """Raises only if it has nothing to show. No new stretch is begun after `seconds_allowed`."""
         pause_at = time.monotonic() + seconds_allowed
         if not self._resumed:
-            found = self._search({}, stop=_is_long if self._part.date else None)
+            found = self._search({}, stop=_first_stop(self._part))
             if not (found.unfinished and self._part.date):
                 return self._broken(found.gap) if found.gap else self._finished()
             self._in_stretches = True
@@ -100,7 +100,12 @@ class WholeSearch:
             found = self._client.search(self._part.kind, query | also, stop)
             fresh = by_identity(found.resources)
             # What has come again unchanged is let go at once, or a long part would be in memory twice.
-            changed = {name: one for name, one in fresh.items() if self._resources.get(name) != one}
+            held = self._resources
+            changed = {
+                name: later_of(held[name], one) if name in held else one
+                for name, one in fresh.items()
+                if held.get(name) != one
+            }
             if self._in_stretches:
                 changed = {name: self._sharing.shared(one) for name, one in changed.items()}
             self._resources |= changed
@@ -138,6 +143,18 @@ class WholeSearch:
 
 class _NoStretchesError(Exception):
     """The server refuses or ignores a search between two times."""
+
+
+def _first_stop(part: parts.Part) -> Stop | None:
+    if part is parts.UNDATED:
+        return _check_undated
+    return _is_long if part.date else None
+
+
+def _check_undated(page: fhir.Document, _: int) -> bool:
+    if any(_moment(resource) for resource in page.resources):
+        raise FhirError("the FHIR server ignores the search for them")
+    return False
 
 
 def _is_long(page: fhir.Document, pages: int) -> bool:

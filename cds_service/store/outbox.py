@@ -31,10 +31,10 @@ class Outbox:
     def add(self, db: Connection, *pages: Page) -> None:
         db.execute(self._database.upsert(outbox), [page._asdict() for page in pages])
 
-    def has_reminder(self, db: Connection, key: str) -> bool:
-        return (
-            db.execute(select(outbox.c.id).where(outbox.c.key == key, outbox.c.kind == "reminder")).first() is not None
-        )
+    def ward_to_remind(self, db: Connection, key: str) -> str | None:
+        """None if no reminder is waiting."""
+        ward: str | None = db.scalar(select(outbox.c.ward).where(outbox.c.key == key, outbox.c.kind == "reminder"))
+        return ward
 
     def withdraw_reminders(self, db: Connection, key: str) -> None:
         db.execute(delete(outbox).where(outbox.c.key == key, outbox.c.kind == "reminder"))

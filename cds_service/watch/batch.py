@@ -13,9 +13,10 @@ from sqlalchemy.exc import DataError
 from cds_service import alerts
 from cds_service.fhir_client.client import FhirClient
 from cds_service.fhir_client.errors import FhirError
+from cds_service.fhir_client.transport import deadline
 from cds_service.monitor import Look, Monitor
-from cds_service.records.lookups import MOST_MERGES, survivor_of
-from cds_service.records.needs import former_ids, is_unmerged
+from cds_service.records.lookups import MOST_MERGES, replaced_by_any_of, survivor_of
+from cds_service.records.needs import is_unmerged, replaced_by
 from cds_service.records.reader import Purpose, RecordReader
 from cds_service.records.record import Record
 from cds_service.service import Service
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 RESOURCES_AT_ONCE = 30_000
 """How much of a batch is in memory together: all of it with hourly vital signs, one patient with a monitor's."""
 SAVE_EVERY_SECONDS = 5
+SECONDS_TO_FIND_MERGES = 3
 _fetchers = ThreadPoolExecutor(8, "round")
 
 
@@ -68,12 +70,24 @@ class Batch:
         self._survivors: set[str] = set()
 
     def run(self, ids: Sequence[str]) -> None:
+        if self._purpose == "round":
+            self._find_merges_into(ids)
         for group in self._groups(ids):
             self._look_at(group)
         for _ in range(MOST_MERGES):  # a look at a survivor may come upon another merge
             survivors, self._survivors = self._survivors, set()
             for survivor in sorted(survivors):
                 self._look_at([survivor])
+
+    def _find_merges_into(self, ids: Sequence[str]) -> None:
+        """Of records that were never on the roster, such as an emergency registration."""
+        with deadline(SECONDS_TO_FIND_MERGES):
+            replaced = replaced_by_any_of(self._reader.client, ids)
+            known = self._service.store.patients.merges([patient.id for patient in replaced]) if replaced else {}
+            for patient in replaced:
+                if patient.id not in known and (survivor := survivor_of(self._reader.client, patient)):
+                    alerts.merge(self._service, patient.id, survivor)
+                    self._survivors |= {survivor} - set(ids)
 
     def _groups(self, ids: Sequence[str]) -> Iterator[list[str]]:
         """Short records first. Otherwise in a new order each time, so that no one is always behind a failing one."""
@@ -113,9 +127,11 @@ class Batch:
         for former in record.merged:
             if is_unmerged(record, former):
                 alerts.unmerge(self._service, former)
-        for former in set(former_ids(record)) - set(record.merged):
-            replaced, own = record.patient_resource(former), record.patient_resource()
-            if replaced and merged_into(replaced) == record.patient and own and merged_into(own) is None:
+        own = record.patient_resource()
+        for former in set(replaced_by(record, record.patient)) - {record.patient, *record.merged}:
+            replaced = record.patient_resource(former)
+            agrees = replaced and merged_into(replaced) in (None, record.patient) and not replaced_by(record, former)
+            if agrees and own and merged_into(own) is None:
                 alerts.merge(self._service, former, record.patient)
                 self._survivors.add(record.patient)
         return False
@@ -168,8 +184,11 @@ class Batch:
         if any(spell.end > now for spell in chart.spells):
             return False
         discharged = max((spell.end for spell in chart.spells), default=None)
+        if discharged is None and roster != "hooks":
+            # A member who left long ago has nothing in view any more, not even their discharge.
+            return not row.watched and row.listing is not None and not len(times)
         if discharged is None:
-            return roster == "hooks" and alerts.is_a_day_past(row, row.seen_at or 0, now)
+            return alerts.is_a_day_past(row, row.seen_at or 0, now)
         # Whoever was charted, or seen in a hook, after the last discharge is still about, for a day.
         return last_sign <= discharged or alerts.is_a_day_past(row, last_sign, now)
 

@@ -3,8 +3,7 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cds_service import alerts
@@ -13,6 +12,7 @@ from cds_service.fhir_client.errors import FhirError, UnreachableError
 from cds_service.monitor import Monitor
 from cds_service.records.lookups import read_patient, survivor_of
 from cds_service.service import Service
+from cds_service.store.patients import PatientRow
 from cds_service.watch.roster import Whereabouts, read_roster, whereabouts
 
 SAVED_AT_ONCE = 50
@@ -50,42 +50,55 @@ def enrol(service: Service, client: FhirClient) -> Enrolment:
     except UnreachableError as error:
         return Enrolment(str(error), warning)
     if kept := absent["still in"] + absent["cannot tell"]:
-        short = f"the search for inpatients lacks {kept} whose own Encounter does not say that they have left"
+        short = f"the roster lacks {kept} whose own Encounter does not say that they have left"
         is_at_fault = absent["still in"] or not listed
         return Enrolment(short if is_at_fault else None, f"{short}. They are still watched; new patients may not be")
     return Enrolment(None, warning)
 
 
 def _settle(
-    service: Service, client: FhirClient, patient: str, rostered_by: list[str], listed: Collection[str]
+    service: Service, client: FhirClient, patient: str, rostered_by: list[str], listed: Mapping[str, list[str]]
 ) -> Whereabouts | None:
     """For a patient whom the roster no longer lists. None if it does, under the id that they were merged into."""
-    survivor = None
-    with suppress(FhirError):
-        survivor = survivor_of(client, read_patient(client, patient))
-    if survivor:
+    if survivor := _survivor(client, patient, rostered_by, listed):
         alerts.merge(service, patient, survivor)
         if survivor in listed:
             return None
         patient = survivor
-    found: Whereabouts = "left"  # a Group or a List is read by its id, and so does not come back short
-    if service.settings.roster == "encounters":
-        [copy] = service.store.copies.load([patient])
-        found = whereabouts(client, service.settings, [patient, *copy.merged], rostered_by, service.now())
-    if found == "left" or (found == "cannot tell" and not _is_still_charted(service, patient)):
+    with service.store.database.reading() as db:
+        [row] = service.store.patients.load(db, service.server, [patient])
+        merged = service.store.copies.merged_into(db, [patient])[patient]
+
+    by_encounters = service.settings.roster == "encounters"
+    found: Whereabouts = "left"
+    # A Group or a List may drop whom it likes, but it may also be half written, and must not close an alert for that.
+    if by_encounters or row.alert.open_episode:
+        found = whereabouts(client, service.settings, [patient, *merged], rostered_by, service.now())
+    if not by_encounters and found != "left":
+        found = "nearby" if listed else "cannot tell"
+    if found == "left" or (found != "still in" and not _is_still_charted(row, service.now())):
         alerts.end_watch(service, service.server, patient, "left")
         return "left"
     return found
 
 
-def _is_still_charted(service: Service, patient: str) -> bool:
-    """Or else one whose Encounter was deleted would be watched for ever."""
-    with service.store.database.reading() as db:
-        [row] = service.store.patients.load(db, service.server, [patient])
+def _survivor(client: FhirClient, patient: str, rostered_by: list[str], listed: Mapping[str, list[str]]) -> str | None:
+    try:
+        resource = read_patient(client, patient)
+    except FhirError:
+        return None
+    if resource:
+        return survivor_of(client, resource)
+    # Some servers merge by moving everything to the survivor and deleting the old Patient.
+    encounters = {name for name in rostered_by if name.startswith("Encounter/")}
+    return next((other for other, holders in listed.items() if not encounters.isdisjoint(holders)), None)
+
+
+def _is_still_charted(row: PatientRow, now: int) -> bool:
+    """Or else one whose Encounter was deleted, or never closed, would be watched for ever."""
     if row.listing is None:
         return row.alert.open_episode is not None
-    last_sign = row.listing.vitals_at or row.listing.trend[0][0]
-    return not alerts.is_a_day_past(row, last_sign, service.now())
+    return not alerts.is_a_day_past(row, row.listing.vitals_at or row.listing.trend[0][0], now)
 
 
 def _save(service: Service, rostered_by: dict[str, list[str]]) -> None:

@@ -14,7 +14,8 @@ from fhir_mappings.references import ID, patient_key, relative
 from fhir_mappings.times import UnreadableError, seconds
 from models.chart.measures import DAY
 
-Whereabouts = Literal["still in", "left", "cannot tell"]
+Whereabouts = Literal["still in", "nearby", "left", "cannot tell"]
+"""`still in` should have been on the roster. `nearby` does not match it, but has not gone either."""
 _OUTPATIENT = ("AMB", "EMER", "FLD", "HH", "VR")
 
 
@@ -64,6 +65,8 @@ def whereabouts(
             own += [one for one in found if not names or one.name in names or _is_wanted(one, settings, now)]
     if any(_is_wanted(encounter, settings, now) for encounter in own):
         return "still in"
+    if any(_is_nearby(encounter, settings, now) for encounter in own):
+        return "nearby"
     accounted_for = len({encounter.name for encounter in own}) + deleted
     return "left" if accounted_for >= max(len(names), 1) else "cannot tell"
 
@@ -108,6 +111,20 @@ def _is_wanted(encounter: fhir.Encounter, settings: Settings, now: float) -> boo
         return False
     here = [p for p in encounter.location if p.status in ("", "active") and not _is_over(p.period, now)]
     return not settings.locations or any(relative(place.location.reference) in settings.locations for place in here)
+
+
+def _is_nearby(encounter: fhir.Encounter, settings: Settings, now: float) -> bool:
+    """It has not ended, and does not say that the patient is now somewhere that we do not watch."""
+    if encounter.status in ("finished", "cancelled", "entered-in-error", "planned"):
+        return False
+    if settings.encounter_classes and encounter.kind.code and encounter.kind.code not in settings.encounter_classes:
+        return False
+    places = [place for place in encounter.location if place.location.reference]
+    if not settings.locations or not places:
+        return True
+    # A bed is kept for a patient who has gone for a scan.
+    ours = [place for place in places if relative(place.location.reference) in settings.locations]
+    return any(place.status != "completed" and not _is_over(place.period, now) for place in ours)
 
 
 def _members(client: FhirClient, settings: Settings, now: float) -> Roster:

@@ -12,9 +12,9 @@ from fhir_mappings.resources import Component, Concept, Observation, Quantity
 from fhir_mappings.times import UnreadableError, instant
 from fhir_mappings.units import NO_UNIT
 from fhir_mappings.vocabulary import LOINC, OWN, Meaning, to_measure
-from models.chart.measures import INDEX
+from models.chart.measures import BY_INDEX, INDEX
 from models.chart.readings import STILL_RUNNING, Reading
-from models.chart.skips import SkipKind, Window
+from models.chart.skips import SkipKind, UnreadValue, Window
 
 KEPT = frozenset({"preliminary", "final", "amended", "corrected"})
 
@@ -59,6 +59,7 @@ class _Reader:
         """The loop runs for every Observation of every hook, so what a code and unit mean is worked out only once."""
         draft, plans = self._draft, self._plans
         seconds, add = draft.seconds, draft.rows.append
+        untimed: list[tuple[Reading, Window]] = []
         for source, observation in observations:
             effective = observation.effective_date_time or effective_time(draft, observation)
             parts: tuple[Part, ...] = observation.parts() if observation.component else (observation,)
@@ -85,8 +86,12 @@ class _Reader:
                         measure = _SAO2
                     bound = _bound(quantity.comparator) if quantity.comparator else 0
                     add(_as_reading((measure, time, time, known, value, source, _NO_NOTE, bound, _NOT_DERIVED)))
+                    if "T" not in effective:
+                        untimed.append((draft.rows[-1], window_of(draft, source, "", effective, observation.issued)))
                 except UnreadableError as problem:
                     self._skip(source, observation, part, effective, problem)
+        if untimed:
+            _doubt_the_order(draft, untimed)
 
     def _plan_for(
         self, source: int, observation: Observation, part: Part, effective: str | None
@@ -127,15 +132,26 @@ class _Reader:
         self, source: int, observation: Observation, part: Part, effective: str | None, problem: UnreadableError
     ) -> None:
         measure = "" if problem.kind == "unknown code" else measure_of(self._draft, part.code)
-        holds_a_value = not (
-            problem.kind in _HIDE_NOTHING or observation.status in statuses.WITHOUT_VALUE or part.data_absent_reason
-        )
+        only_ordered = observation.status == "registered" and not part.value_quantity
+        stands = observation.status not in statuses.WITHDRAWN and not only_ordered
+        holds_a_value = stands and problem.kind not in _HIDE_NOTHING and not part.data_absent_reason
         if measure == "spo2" and _may_be_blood_gas(part.code) and self._is_laboratory(source):
             measure = "sao2"
         elif measure == cultures.BLOOD_RESULT and not self._cultures.has_result(source, observation, part):
             measure, holds_a_value = cultures.BLOOD_DRAWN, False
         when = window_of(self._draft, source, measure, effective, observation.issued)
         self._draft.skip(source, problem, measure, when, hides=[measure] if holds_a_value else [])
+
+
+def _doubt_the_order(draft: Draft, untimed: Sequence[tuple[Reading, Window]]) -> None:
+    """A value with only a day stands at the start of it, and so is hidden by one of that day that may be older."""
+    newest: dict[int, int] = {}
+    for reading in draft.rows:
+        newest[reading.measure] = max(reading.time, newest.get(reading.measure, reading.time))
+    for reading, when in untimed:
+        measure = BY_INDEX[reading.measure]
+        if newest[reading.measure] > reading.time and measure.oddness(reading.value) > 0:
+            draft.unread.append(UnreadValue((measure.name,), "time", when))
 
 
 def measure_of(draft: Draft, code: Concept) -> str:

@@ -14,7 +14,7 @@ from models.chart.skips import ANY_TIME, Window
 from models.chart.unread import DECISIVE_MEASURES
 
 _DECISIVE_VITALS = [name for name in DECISIVE_MEASURES if MEASURES[name].kind == "vital"]
-_OBSERVED = [name for name in DECISIVE_MEASURES if MEASURES[name].kind != "drug"]
+_OBSERVED = [name for name in DECISIVE_MEASURES if MEASURES[name].kind not in ("drug", "birth")]
 
 
 class _Loss(NamedTuple):
@@ -33,7 +33,8 @@ def read_unreadable(draft: Draft, resources: Sequence[tuple[int, Unreadable]]) -
         else:
             may_be_anything = resource.kind in (UNKNOWN_KIND, "Observation", "MedicationAdministration")
             loss = _Loss(
-                ANY_TIME.no_later_than(draft.stored(source)), hides=[*DECISIVE_MEASURES] if may_be_anything else []
+                ANY_TIME.no_later_than(draft.stored(source)),
+                hides=[*_OBSERVED, "vasoactive"] if may_be_anything else [],
             )
         problem = UnreadableError(f"not valid FHIR: {resource.problem}", "invalid")
         hides = () if resource.status in statuses.WITHOUT_VALUE else loss.hides

@@ -28,9 +28,12 @@ DECISIVE_MEASURES = {
     "neutrophils_percent": "neutrophil count",
     "blood_culture_growth": "blood-culture result",
     "vasoactive": "vasoactive drug",
+    "maternal_temperature": "temperature of the mother",
 }
 """Each with the words that a gap has for it."""
 _ONE_OF_SEVERAL = "entry"
+_NEWBORN_HOURS = 96
+"""For so long the mother's temperature in labour can decide a tier."""
 
 # Gaps reach logs, so they hold these words and none of the record's.
 _CAUSES: dict[SkipKind, str] = {
@@ -83,6 +86,8 @@ def _gaps(chart: Chart, unread: Sequence[UnreadValue], moment: int) -> list[str]
     newest_read = {name: _newest_read(chart, name) for name in measures}
 
     def may_be_newest(name: str, latest: int) -> bool:
+        if name == "maternal_temperature":  # it is her highest that counts, not her newest
+            return latest >= moment - _NEWBORN_HOURS * HOUR
         return latest > newest_read[name] and latest >= moment - MEASURES[name].shelf_hours * HOUR
 
     missed: dict[SkipKind, set[str]] = defaultdict(set)
