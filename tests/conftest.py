@@ -102,7 +102,8 @@ def site(database_url, stack):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs all that need HAPI, so that it starts once."""
+    """One process runs all that need HAPI, so that it starts once. Its searches slow down as it fills."""
+    items.sort(key=lambda item: item.path.name == "test_hapi.py" or "compose_files_commands" in item.name)
     for item in items:
         if "hapi" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("hapi"))

@@ -10,10 +10,10 @@ import pytest
 import typer
 from pydantic import SecretStr
 
+from cds_service.channels import check_channels
 from cds_service.cli import app
 from cds_service.hooks.suggestions import TESTS
 from cds_service.settings import Issuer, Oidc, Settings
-from cds_service.watch.pager import check_channels
 from fhir_mappings.charts import to_chart
 from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.history.long_tables import read_outcomes

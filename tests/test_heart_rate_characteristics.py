@@ -61,4 +61,4 @@ def test_characteristics_come_from_rr_intervals_alone_and_are_summed_up_over_12_
     record = [*infant, beats([*windows[0], "E", *windows[1]], 2), beats(windows[2], 14), beats([400] * 50)]
     assert model(assessed(record), "rr_sd")["value"] == pytest.approx(8, rel=0.03)
     assert reasons(assessed(record)) == ["fewer than 1000 RR intervals"]
-    assert "SD 8 ms, sample entropy" in site().card(prefetch={"all": bundle(record)})["detail"]
+    assert "SD 8 ms, sample entropy" in site().card(prefetch={"all": bundle(record), "labs": None})["detail"]

@@ -186,6 +186,12 @@ class TestWithNoServer:
         found = in_card(site().card(prefetch=sent))
         assert (found["tier"], "not in the prefetch" in found["reason"]) == ("unknown", True)
 
+    @pytest.mark.parametrize(("query", "tier"), [("category=laboratory", "low"), ("", "low"), ("code=1", "unknown")])
+    def test_an_empty_bundle_under_another_key_is_told_by_its_search(self, site, query, tier):
+        link = [{"relation": "self", "url": f"https://ehr.example/Observation?patient=p1&{query}"}]
+        sent = {"who": patient(), "signs": bundle(charted(WELL)), "results": bundle([], link=link)}
+        assert in_card(site().card(prefetch=sent))["tier"] == tier
+
     def test_the_parts_that_were_not_sent_are_named_and_do_not_stop_low(self, site):
         card = site().card(prefetch=prefetch(WELL) | {"encounters": None, "meds": bundle([drug("insulin")])})
         assert in_card(card)["tier"] == "low"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import parse_qs
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -82,6 +83,7 @@ class Prefetch:
             self.malformed.append(f"prefetch.{key[:100]}: {error}")
             return Sent([], named, "the EHR sent something other than FHIR for part of the record")
         resources = [resource for resource in document.resources if type(resource) is not fhir.OperationOutcome]
+        named |= _parts_searched_for(document)
         problem, shown = self._problem(key, document), self._parts_shown(key, resources)
         if problem:
             return Sent(resources, named | shown, problem)
@@ -135,6 +137,16 @@ class Prefetch:
         """A subject that is no Patient's address, such as a `urn:uuid`, is left for the chart to match."""
         key = patient_key(resource.subject.reference) if isinstance(resource, fhir.Clinical) else None
         return key is None or key.id == self._patient
+
+
+def _parts_searched_for(document: fhir.Document) -> set[Part]:
+    """A Bundle's `self` link gives its search, which tells what an empty one is empty of."""
+    path, _, query = (document.link("self") or "").partition("?")
+    asked = parse_qs(query)
+    if not path.endswith("/Observation") or "code" in asked:
+        return set()
+    categories = {token.rpartition("|")[2] for value in asked.get("category", ()) for token in value.split(",")}
+    return {part for part in (parts.VITAL_SIGNS, parts.LABORATORY) if not categories or part.category in categories}
 
 
 def _stands_alone(part: Part, has_observations: bool) -> bool:
