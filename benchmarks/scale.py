@@ -4,6 +4,7 @@ The FHIR server here makes up four days of vital signs on request, in a process 
 the minute for `monitors`. Our time is the processor time of the process that runs the round.
 """
 
+import gc
 import json
 import multiprocessing
 import resource
@@ -54,6 +55,7 @@ def _one_round(url, database, ahead):
     service = Service.start(
         Settings(fhir_url=url, database_url=database), lambda: datetime.fromtimestamp(time.time() + ahead, UTC)
     )
+    gc.freeze()  # as the scheduler does
     began = time.process_time()
     tally = run_round(service)
     assert (tally.good, tally.incomplete) == (True, 0), tally

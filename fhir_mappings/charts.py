@@ -8,6 +8,7 @@ import numpy as np
 
 from fhir_mappings import resources as fhir
 from fhir_mappings.deaths import doubt_death
+from fhir_mappings.decoding import contained
 from fhir_mappings.draft import Draft
 from fhir_mappings.mothers import bring_over, mother_of
 from fhir_mappings.readers import READERS
@@ -161,7 +162,7 @@ def _skip_stranger(draft: Draft, source: int) -> None:
 def _members(panel: fhir.Observation) -> list[fhir.Resource]:
     """The results that a panel holds within itself. They were stored with it, and are withdrawn with it."""
     members: list[fhir.Resource] = []
-    for member in fhir.contained(panel):
+    for member in contained(panel):
         if not isinstance(member, fhir.Observation | fhir.Unreadable):
             continue
         member.id = f"{panel.id}#{member.id}"

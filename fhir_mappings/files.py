@@ -14,6 +14,7 @@ import msgspec
 
 from fhir_mappings import resources as fhir
 from fhir_mappings.charts import to_chart
+from fhir_mappings.decoding import NotFhirError, OverLimitError, decode
 from fhir_mappings.mothers import mother_of
 from fhir_mappings.references import PatientKey, patient_key, relative
 from fhir_mappings.vocabulary import Vocabulary
@@ -161,7 +162,7 @@ class Archive:
         for path in fhir_files(paths):
             try:
                 yield from self._read(path)
-            except (fhir.NotFhirError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+            except (NotFhirError, gzip.BadGzipFile, EOFError, zlib.error) as error:
                 if path in paths:
                     raise InputError(f"{path}: not FHIR JSON: {error}") from None
                 self.problems.append(f"{path}: not FHIR JSON: {error}")
@@ -170,7 +171,7 @@ class Archive:
         lines = _lines(path)
         number, first = next(lines, (0, b""))
         if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise fhir.NotFhirError("it is UTF-16, and FHIR must be UTF-8")
+            raise NotFhirError("it is UTF-16, and FHIR must be UTF-8")
         first = first.removeprefix(codecs.BOM_UTF8)
         is_one_a_line = ".ndjson" in path.name.lower() or first.rstrip().endswith(b"}")
         if not is_one_a_line:
@@ -179,21 +180,19 @@ class Archive:
                 document += line
                 if len(document) > MOST_DOCUMENT_BYTES:
                     raise _too_large(path)
-            yield from fhir.decode(bytes(document)).resources
+            yield from decode(bytes(document)).resources
             return
         faults, sound = [], False
         for place, line in chain([(number, first)], lines):
             try:
-                yield from fhir.decode(line).resources
+                yield from decode(line).resources
                 sound = True
-            except fhir.NotFhirError as error:
+            except NotFhirError as error:
                 faults.append(f"line {place}: {error}")
                 if len(faults) > MOST_BAD_LINES:
-                    raise fhir.OverLimitError(
-                        f"over {MOST_BAD_LINES:,} lines are bad, the first at {faults[0]}"
-                    ) from None
+                    raise OverLimitError(f"over {MOST_BAD_LINES:,} lines are bad, the first at {faults[0]}") from None
         if not sound:
-            raise fhir.NotFhirError(faults[0])
+            raise NotFhirError(faults[0])
         self.problems += [f"{path}: {fault}" for fault in faults]
 
 

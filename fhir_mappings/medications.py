@@ -7,6 +7,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from fhir_mappings.decoding import contained
 from fhir_mappings.draft import Draft
 from fhir_mappings.resources import (
     Coding,
@@ -16,7 +17,6 @@ from fhir_mappings.resources import (
     Reference,
     Resource,
     Unreadable,
-    contained,
 )
 from fhir_mappings.vocabulary import DRUGS, RXNORM, Drug
 

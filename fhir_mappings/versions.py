@@ -1,6 +1,6 @@
 """Which of several copies of one resource counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from fhir_mappings.resources import Clinical, Resource
 from fhir_mappings.times import UnreadableError, seconds
@@ -11,18 +11,22 @@ _STAGE = {"final": 1, "completed": 1, "amended": 2, "corrected": 2, "cancelled":
 
 def newest_versions(resources: list[Resource]) -> list[Resource]:
     """Drops a copy only where another is plainly later, so that the order of arrival never decides."""
-    if len({resource.id for resource in resources}) == len(resources):
+    ids = [resource.id for resource in resources]
+    if len(set(ids)) == len(ids):
         return resources
-    copies: dict[str | int, list[Resource]] = defaultdict(list)
-    for place, resource in enumerate(resources):
-        copies[resource.name if resource.id else place].append(resource)
-    return [version for versions in copies.values() for version in _latest(versions)]
+    repeated = {one for one, count in Counter(ids).items() if one and count > 1}
+    copies: dict[str, list[Resource]] = defaultdict(list)
+    for resource in resources:
+        if resource.id in repeated:
+            copies[resource.name].append(resource)
+    single = [resource for resource in resources if resource.id not in repeated]
+    return single + [version for versions in copies.values() for version in _latest(versions)]
 
 
 def _latest(versions: list[Resource]) -> list[Resource]:
     """By `lastUpdated` if all of them have one, and then by status."""
-    if len(versions) == 1:
-        return versions
+    if all(version == versions[0] for version in versions[1:]):
+        return versions[:1]
     try:
         updated = [seconds(version.last_updated or "") for version in versions]
     except UnreadableError:

@@ -6,7 +6,8 @@ import msgspec
 import pytest
 from ward import ago, bundle, coded, drug, encounter, observation
 
-from fhir_mappings.resources import NotFhirError, Observation, OverLimitError, Resource, Unreadable, contained, decode
+from fhir_mappings.decoding import NotFhirError, OverLimitError, contained, decode
+from fhir_mappings.resources import Observation, Resource, Unreadable
 
 FLAWS = {
     "lone high surrogate": rb'"a\ud83d"',

@@ -15,9 +15,9 @@ from cds_service.cli import app
 from cds_service.hooks.suggestions import TESTS
 from cds_service.settings import Issuer, Oidc, Settings
 from fhir_mappings.charts import to_chart
+from fhir_mappings.decoding import decode
 from fhir_mappings.history.data_sets import DataSet, collect
 from fhir_mappings.history.long_tables import read_outcomes
-from fhir_mappings.resources import decode
 from fhir_mappings.vocabulary import CODES, Codes, Vocabulary
 from models.chart.measures import BY_INDEX
 from models.pack import load_packs

@@ -27,7 +27,7 @@ from ward import (
     ventilated,
 )
 
-from fhir_mappings.resources import NotFhirError, decode
+from fhir_mappings.decoding import NotFhirError, decode
 from models.chart.measures import MEASURES, shipped_rows
 
 

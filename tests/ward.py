@@ -22,7 +22,7 @@ from cds_service.service import Service
 from cds_service.settings import Settings
 from cds_service.watch.round import run_round
 from fhir_mappings.charts import to_chart
-from fhir_mappings.resources import decode
+from fhir_mappings.decoding import decode
 from fhir_mappings.site_file import SiteFile
 from fhir_mappings.vocabulary import Vocabulary
 from models.assess import assess

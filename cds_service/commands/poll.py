@@ -1,3 +1,5 @@
+import gc
+
 from cds_service.commands.terminal import warn
 from cds_service.fhir_client.errors import FhirError
 from cds_service.service import Service
@@ -10,6 +12,7 @@ from cds_service.watch.tidying import tidy
 
 def poll(settings: Settings) -> None:
     service = Service.start(settings)
+    gc.freeze()  # as the scheduler does
     tally = run_round(service)
     watch_the_watch(service, since=0)
     send_pages(service)

@@ -14,11 +14,12 @@ from cds_service.fhir_client.errors import FhirError, RefusedError, UnreachableE
 from cds_service.fhir_client.transport import Transport
 from cds_service.metrics import FHIR_ERRORS
 from fhir_mappings import resources as fhir
+from fhir_mappings.decoding import Document, NotFhirError, OverLimitError, decode
 from fhir_mappings.references import same_base
 
 log = logging.getLogger(__name__)
 Query = dict[str, str | list[str]]
-Stop = Callable[[fhir.Document, int], bool]
+Stop = Callable[[Document, int], bool]
 """Given a page and its number, whether to ask for no more."""
 
 PAGE_SIZE = 1000
@@ -123,7 +124,7 @@ class FhirClient:
     def note_refusal(self, manner: str) -> None:
         self._refused_until[manner] = time.monotonic() + REFUSALS_LAST_SECONDS
 
-    def first_page(self, kind: str, query: Query) -> fhir.Document:
+    def first_page(self, kind: str, query: Query) -> Document:
         return self._search_page(f"{self.base}/{kind}", query)
 
     def put(self, resource: Mapping[str, Any]) -> None:
@@ -161,7 +162,7 @@ class FhirClient:
                 return Found(list((earlier | found).values()), str(error), pages, unfinished=True)
         return Found(list(found.values()), gap, pages)
 
-    def _pages(self, kind: str, query: Query) -> Iterator[fhir.Document]:
+    def _pages(self, kind: str, query: Query) -> Iterator[Document]:
         page = self.first_page(kind, query)
         total, followed, seen = page.total, set[str](), set[object]()
         while True:
@@ -183,7 +184,7 @@ class FhirClient:
         if len(seen) < (total or 0):
             raise _StartAgainError("the FHIR server sent fewer results than it counted")
 
-    def _own_address(self, link: str, page: fhir.Document, kind: str) -> str:
+    def _own_address(self, link: str, page: Document, kind: str) -> str:
         """Behind a proxy a server misstates its address, in `self` as in `next`. We never go there."""
         address, mark, query = link.partition("?")
         own = same_base((page.link("self") or "").partition("?")[0]).removesuffix(f"/{kind}")
@@ -193,18 +194,18 @@ class FhirClient:
                 return f"{self.base}{address.removeprefix(base)}{mark}{query}"
         raise FhirError("the FHIR server's next page is at an address that is not configured")
 
-    def _search_page(self, url: str, query: Query | None = None) -> fhir.Document:
+    def _search_page(self, url: str, query: Query | None = None) -> Document:
         page = self._page(url, query)
         if page.is_bundle:
             return page
         raise FhirError("the FHIR server answered a search with something other than a Bundle")
 
-    def _page(self, url: str, query: Query | None = None) -> fhir.Document:
+    def _page(self, url: str, query: Query | None = None) -> Document:
         try:
-            return fhir.decode(self._send("GET", url, params=query))
-        except fhir.OverLimitError as error:
+            return decode(self._send("GET", url, params=query))
+        except OverLimitError as error:
             raise FhirError(f"the FHIR server's answer was refused: {error}") from None
-        except fhir.NotFhirError:
+        except NotFhirError:
             raise FhirError("the FHIR server's answer was not FHIR JSON") from None
 
     def _send(self, method: str, url: str, **options: Any) -> bytes:
@@ -236,7 +237,7 @@ class FhirClient:
         raise RefusedError(status, _vendor_codes(body))
 
 
-def reported_gap(page: fhir.Document) -> str | None:
+def reported_gap(page: Document) -> str | None:
     """A 200 can carry word of a failure among its entries."""
     for outcome in page.resources:
         for issue in outcome.issue if isinstance(outcome, fhir.OperationOutcome) else ():
@@ -253,7 +254,7 @@ def _key(resource: fhir.Resource) -> object:
 
 def _vendor_codes(body: bytes) -> frozenset[str]:
     try:
-        outcomes = [r for r in fhir.decode(body).resources if isinstance(r, fhir.OperationOutcome)]
-    except fhir.NotFhirError:
+        outcomes = [r for r in decode(body).resources if isinstance(r, fhir.OperationOutcome)]
+    except NotFhirError:
         outcomes = []
     return frozenset(coding.code for outcome in outcomes for issue in outcome.issue for coding in issue.details.coding)

@@ -26,6 +26,7 @@ from cds_service.service import Service, real_time
 from cds_service.store.events import Action, Event
 from cds_service.store.patients import key_of
 from fhir_mappings import resources as fhir
+from fhir_mappings.decoding import OverLimitError
 from fhir_mappings.references import same_base
 from models.assessment import Assessment
 from models.policy.episodes import Alert
@@ -79,7 +80,7 @@ class Consultation:
         try:
             prefetch = Prefetch(self._call.prefetch or {}, patient, self._service.vocabulary, began)
             record = self._refreshed(prefetch, began)
-        except fhir.OverLimitError as error:
+        except OverLimitError as error:
             raise HookError(400, str(error)) from None
         except Exception:
             if self._service_id == "sepsis-risk":

@@ -5,7 +5,8 @@ we hold, something was deleted or committed late, and halving the list finds for
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -65,11 +66,9 @@ class Changes:
         if any(not (resource.meta and resource.meta.last_updated) for resource in changed):
             raise _CannotAskError("the FHIR server does not date its changes")
 
-        changed_names = {identity(resource) for resource in changed}
+        changed_names, changed_ids = {identity(resource) for resource in changed}, {r.id for r in changed}
         unchanged = {
-            subject: [r for r in holding.resources if identity(r) not in changed_names]
-            if changed
-            else holding.resources
+            subject: [r for r in holding.resources if r.id not in changed_ids] if changed else holding.resources
             for subject, holding in holdings.items()
         }
         again, agreeing = {}, set()
@@ -82,8 +81,8 @@ class Changes:
         updates = {}
         for subject, holding in holdings.items():
             kept = [later_of(r, again.get(identity(r), r)) for r in unchanged[subject]] if again else unchanged[subject]
-            before = by_identity(holding.resources) if changed_of[subject] else {}
-            changes = [later_of(before.get(identity(resource)), resource) for resource in changed_of[subject]]
+            before = {r.id: r for r in holding.resources if r.id in changed_ids} if changed_of[subject] else {}
+            changes = [later_of(before.get(resource.id), resource) for resource in changed_of[subject]]
             holding = replace(holding, resources=kept + changes)
             if holding.backlog:
                 unconfirmed = holding.backlog.unconfirmed - changed_names
@@ -95,14 +94,10 @@ class Changes:
 
     def _unsettled_again(self, like: Holding, held: Mapping[str, list[fhir.Resource]]) -> dict[str, fhir.Resource]:
         """An update in place may show long after its `lastUpdated`, and no count reveals it. So we ask by id."""
-        if like.part is parts.PATIENT:
-            return {}
-        ids = [
-            resource.id
-            for resources in held.values()
-            for resource in resources
-            if self._is_unsettled(like.part, resource)
-        ]
+        resources: Iterable[fhir.Resource] = chain.from_iterable(held.values())
+        if like.part is not parts.OLDER_RESULTS:  # a quick sieve, since there may be tens of thousands
+            resources = [r for r in resources if getattr(r, "status", "") in _UNSETTLED]
+        ids = [resource.id for resource in resources if self._is_unsettled(like.part, resource)]
         found = []
         for some in parts.comma_lists(ids, parts.IDS_PER_SEARCH):
             found += self._search(like, list(held), {"_id": some})

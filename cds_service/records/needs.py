@@ -96,14 +96,16 @@ def _of_the_mother(infant: str, pointers: Sequence[fhir.Resource]) -> Iterator[N
 
 
 def _of_drugs(record: Record, pointers: Sequence[fhir.Resource]) -> Iterator[Need]:
-    sent = {resource.name for resource in record.prefetched if type(resource) is fhir.Medication}
     named, nameless = set[str](), set[str]()
     for given in pointers:
         if isinstance(given, fhir.MedicationAdministration) and given.status not in _NOT_GIVEN:
             product = given.medication_reference
-            if (match := re.search(f"Medication/{ID}", product.reference)) and match[0] not in sent:
+            if match := re.search(f"Medication/{ID}", product.reference):
                 (named if product.display else nameless).add(match[0])
-    for part, names in ((parts.DRUG_NAMES, nameless), (parts.DRUG_DETAILS, named - nameless)):
+    if not (named or nameless):
+        return
+    sent = {resource.name for resource in record.prefetched if type(resource) is fhir.Medication}
+    for part, names in ((parts.DRUG_NAMES, nameless - sent), (parts.DRUG_DETAILS, named - nameless - sent)):
         if names:
             yield Need(part, record.patient, tuple(sorted(names)))
 

@@ -12,6 +12,7 @@ from cds_service.records import parts
 from cds_service.records.parts import Part
 from cds_service.records.record import Record
 from fhir_mappings import resources as fhir
+from fhir_mappings.decoding import Document, NotFhirError, OverLimitError, decode
 from fhir_mappings.references import patient_key
 from fhir_mappings.times import UnreadableError, seconds
 from fhir_mappings.vocabulary import Vocabulary
@@ -76,10 +77,10 @@ class Prefetch:
         if len(value) == len(b"null") and bytes(value) == b"null":  # CDS Hooks' word for "there is no such data"
             return Sent([], named - {parts.PATIENT}, None)
         try:
-            document = fhir.decode(value)
-        except fhir.OverLimitError as error:
-            raise fhir.OverLimitError(f"prefetch.{key[:100]}: {error}") from None
-        except fhir.NotFhirError as error:
+            document = decode(value)
+        except OverLimitError as error:
+            raise OverLimitError(f"prefetch.{key[:100]}: {error}") from None
+        except NotFhirError as error:
             self.malformed.append(f"prefetch.{key[:100]}: {error}")
             return Sent([], named, "the EHR sent something other than FHIR for part of the record")
         resources = [resource for resource in document.resources if type(resource) is not fhir.OperationOutcome]
@@ -91,7 +92,7 @@ class Prefetch:
         answers_its_key = any(map(self._is_own, resources)) if resources else document.is_bundle
         return Sent(resources, shown | (named - {parts.PATIENT} if answers_its_key else set()), None)
 
-    def _problem(self, key: str, document: fhir.Document) -> str | None:
+    def _problem(self, key: str, document: Document) -> str | None:
         if not document.is_bundle:
             failed = any(isinstance(resource, fhir.OperationOutcome) for resource in document.resources)
             return "the EHR failed to send part of the record" if failed else None
@@ -101,7 +102,7 @@ class Prefetch:
             return "the EHR sent only the first page of a search"
         return reported_gap(document)
 
-    def _reaches_back(self, document: fhir.Document) -> bool:
+    def _reaches_back(self, document: Document) -> bool:
         """Newest first and past the look-back window: the further pages hold nothing that we need."""
         try:
             observations = (r for r in document.resources if isinstance(r, fhir.Observation))
@@ -139,7 +140,7 @@ class Prefetch:
         return key is None or key.id == self._patient
 
 
-def _parts_searched_for(document: fhir.Document) -> set[Part]:
+def _parts_searched_for(document: Document) -> set[Part]:
     """A Bundle's `self` link gives its search, which tells what an empty one is empty of."""
     path, _, query = (document.link("self") or "").partition("?")
     asked = parse_qs(query)

@@ -13,6 +13,7 @@ from cds_service.records.record import Backlog, Holding, by_identity, identity, 
 from cds_service.records.sharing import Sharing
 from cds_service.records.vanished import search_came_short
 from fhir_mappings import resources as fhir
+from fhir_mappings.decoding import Document
 from fhir_mappings.times import UnreadableError, instant, seconds
 from fhir_mappings.vocabulary import Vocabulary
 from models.chart.measures import DAY, HOUR
@@ -78,7 +79,7 @@ class WholeSearch:
     def _read_stretch(self, begin: int, end: int | None) -> int:
         """Returns the number of pages that it took."""
 
-        def check_page(page: fhir.Document, _: int) -> bool:
+        def check_page(page: Document, _: int) -> bool:
             """It ends the search only by raising: one that ignores a bound would give everything for each stretch."""
             moments = [_moment(resource) for resource in (*page.resources[:1], *page.resources[-1:])]
             if any(moment is not None and not begin <= moment <= (end or inf) for moment in moments):
@@ -151,13 +152,13 @@ def _first_stop(part: parts.Part) -> Stop | None:
     return _is_long if part.date else None
 
 
-def _check_undated(page: fhir.Document, _: int) -> bool:
+def _check_undated(page: Document, _: int) -> bool:
     if any(_moment(resource) for resource in page.resources):
         raise FhirError("the FHIR server ignores the search for them")
     return False
 
 
-def _is_long(page: fhir.Document, pages: int) -> bool:
+def _is_long(page: Document, pages: int) -> bool:
     return pages >= FEW_PAGES or (page.total or 0) > FEW_PAGES * len(page.resources)
 
 

@@ -1,5 +1,6 @@
 """The work between hooks: rounds, pages and tidying. Any number may run; the one that holds the lease leads rounds."""
 
+import gc
 import logging
 import os
 import signal
@@ -102,6 +103,7 @@ def work(service: Service, *, for_parent: bool) -> None:
 
     if for_parent:
         threading.Thread(target=outlive_no_parent, daemon=True).start()
+    gc.freeze()  # a round makes many objects, and no collection need walk through the libraries and models
     scheduler = Scheduler(service, service.settings.round_seconds)
     scheduler.start()
     while not stopping.wait(2):

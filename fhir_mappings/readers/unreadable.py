@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fhir_mappings import statuses
+from fhir_mappings.decoding import UNKNOWN_KIND
 from fhir_mappings.draft import Draft
 from fhir_mappings.medications import Products
 from fhir_mappings.readers import medication_administration, observation
-from fhir_mappings.resources import UNKNOWN_KIND, MedicationAdministration, Observation, Unreadable
+from fhir_mappings.resources import MedicationAdministration, Observation, Unreadable
 from fhir_mappings.times import UnreadableError
 from models.chart.measures import MEASURES
 from models.chart.skips import ANY_TIME, Window
