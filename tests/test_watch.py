@@ -245,7 +245,8 @@ class TestAMerge:
         ward.turn()
         server.put([r | {"subject": {"reference": "Patient/new"}} for r in old[1:]], 0)
         if manner == "only a link back":
-            server.put([patient("new", link=link("replaces", "old"))], 0)
+            server.put([patient("new", link=link("replaces", "old")), encounter("new")], 0)
+            server.put([old[1] | {"status": "finished"}], 0)
         else:
             server.put([patient("new")], 0)
             server.stand_in.delete("Patient", "old")

@@ -15,7 +15,7 @@ from cds_service.records.needs import Need
 from cds_service.records.record import Holding, by_identity
 from fhir_mappings import resources as fhir
 from fhir_mappings.charts import merged_into
-from fhir_mappings.references import ID
+from fhir_mappings.references import ID, patient_key
 
 MOST_MERGES = 5
 READS_AT_ONCE = 8
@@ -49,7 +49,21 @@ def survivor_of(client: FhirClient, patient: fhir.Patient | None) -> str | None:
 
 
 def replaced_by_any_of(client: FhirClient, ids: Sequence[str]) -> list[fhir.Patient]:
-    """A survivor need not link back to the record that it replaced. Where a server cannot be asked, none are found."""
+    """A survivor need not link back to the record that it replaced."""
+    return [patient for patient in _linking_to(client, ids) if merged_into(patient) in ids]
+
+
+def replacer_of(client: FhirClient, patient_id: str) -> str | None:
+    """Nor need a record that was replaced link to its survivor."""
+    for other in _linking_to(client, [patient_id]):
+        replaced = (patient_key(link.other.reference) for link in other.link if link.type == "replaces")
+        if other.id != patient_id and not merged_into(other) and any(key and key.id == patient_id for key in replaced):
+            return other.id
+    return None
+
+
+def _linking_to(client: FhirClient, ids: Sequence[str]) -> list[fhir.Patient]:
+    """Where a server cannot be asked, none are found."""
     if client.refuses(_BY_LINK):
         return []
     try:
@@ -58,9 +72,7 @@ def replaced_by_any_of(client: FhirClient, ids: Sequence[str]) -> list[fhir.Pati
         if isinstance(error, RefusedError):
             client.note_refusal(_BY_LINK)
         return []
-    return [
-        r for r in page.resources if isinstance(r, fhir.Patient) and merged_into(r) in ids and re.fullmatch(ID, r.id)
-    ]
+    return [one for one in page.resources if isinstance(one, fhir.Patient) and re.fullmatch(ID, one.id)]
 
 
 def read_named(client: FhirClient, need: Need, held: Holding, now: int, *, afresh: bool) -> Holding:

@@ -10,7 +10,7 @@ from cds_service import alerts
 from cds_service.fhir_client.client import FhirClient
 from cds_service.fhir_client.errors import FhirError, UnreachableError
 from cds_service.monitor import Monitor
-from cds_service.records.lookups import read_patient, survivor_of
+from cds_service.records.lookups import read_patient, replacer_of, survivor_of
 from cds_service.service import Service
 from cds_service.store.patients import PatientRow
 from cds_service.watch.roster import Whereabouts, read_roster, whereabouts
@@ -88,7 +88,7 @@ def _survivor(client: FhirClient, patient: str, rostered_by: list[str], listed: 
     except FhirError:
         return None
     if resource:
-        return survivor_of(client, resource)
+        return survivor_of(client, resource) or replacer_of(client, patient)
     # Some servers merge by moving everything to the survivor and deleting the old Patient.
     encounters = {name for name in rostered_by if name.startswith("Encounter/")}
     return next((other for other, holders in listed.items() if not encounters.isdisjoint(holders)), None)
