@@ -132,10 +132,12 @@ def unread_chart(patient: str, why: str) -> Chart:
 def _is_overtaken(row: PatientRow, look: Look, now: int) -> bool:
     """Another look ended while this one was under way. Either may have read more, so the higher tier stands.
 
-    An assessment dated in the future is from a clock that ran ahead, and holds nothing back.
+    A `low` holds nothing back, since this look may have met something that it could not read. Nor does an assessment
+    dated in the future, which is from a clock that ran ahead.
     """
     meanwhile = row.assessed_at is not None and look.began < row.assessed_at <= now
-    return meanwhile and _is_lower(look.assessment, row)
+    was_low = row.listing is not None and row.listing.assessment.tier == "low"
+    return meanwhile and _is_lower(look.assessment, row) and not was_low
 
 
 def _says_less(row: PatientRow, assessment: Assessment) -> bool:

@@ -119,7 +119,11 @@ class TestAHook:
         found = in_card(here.card(fhirServer=server.url, fhirAuthorization={"access_token": "narrow"}))
         assert (found["tier"], "left out some" in found["gaps"][0]) == ("high", True)
 
-    def test_that_a_round_overtakes_shows_the_higher_tier(self, site, server):
+    @pytest.mark.parametrize(
+        ("charted_meanwhile", "sent", "tier"),
+        [(NEUTROPENIC, [], "high"), ([], [observation("systolic_bp", 70, hours=0.1, status="unknown")], "unknown")],
+    )
+    def test_that_a_round_overtakes_shows_the_less_reassuring_tier(self, site, server, charted_meanwhile, sent, tier):
         server.put(admitted("p1"))
         here, other = site(fhir_url=server.url), site(fhir_url=server.url)
         here.hours, other.hours = 0, 0.01
@@ -127,13 +131,13 @@ class TestAHook:
 
         def round_meanwhile(*arguments):
             patch.undo()
-            server.put(NEUTROPENIC, 0)
+            server.put(charted_meanwhile, 0)
             other.poll()
             here.hours = 0.02
             return assess(*arguments)
 
         (patch := pytest.MonkeyPatch()).setattr(monitor, "assess", round_meanwhile)
-        assert in_card(here.card())["tier"] == "high"
+        assert in_card(here.card(prefetch={"more": bundle(sent)}))["tier"] == tier
 
     def test_for_a_patient_whom_the_server_lacks_takes_no_empty_search_for_an_answer(self, site, server):
         sent = prefetch(WELL)
